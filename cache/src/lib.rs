@@ -1,0 +1,1 @@
+//! Forgegate's TTL cache, quota manager and request engine.

@@ -1,0 +1,1 @@
+//! Models, errors and traits that Forgegate's providers and engine share.

@@ -1,0 +1,1 @@
+//! Parse, normalise, price, merge and split GraphQL documents.

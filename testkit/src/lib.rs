@@ -1,0 +1,1 @@
+//! Simulated providers and the conformance suite for Forgegate.
