@@ -30,6 +30,7 @@ pub(crate) fn inline(document: &Document, mut given: Map<String, Value>) -> Resu
         fragments: HashMap::new(),
         names: HashSet::new(),
         field_count: 0,
+        copies: 0,
         deepest: 0,
         weight: Weight::default(),
         heap_bytes: 0,
@@ -68,6 +69,7 @@ struct Inliner<'a> {
     fragments: HashMap<String, Option<Rc<Fragment>>>,
     names: HashSet<Arc<str>>,
     field_count: usize,
+    copies: usize,
     deepest: usize,
     /// Of the literals built so far, with the variables copied into them.
     weight: Weight,
@@ -92,6 +94,9 @@ impl Inliner<'_> {
                 }
                 cst::Selection::FragmentSpread(spread) => {
                     if let Some(fragment) = self.fragment(fragment_name(spread.fragment_name()), depth)? {
+                        // A fragment that only spreads another adds no field to the operation, yet holds a copy.
+                        self.copies += fragment.fields.len();
+                        within(self.copies, MAX_VALUES, "fields copied out of fragments")?;
                         into.extend_from_slice(&fragment.fields);
                     }
                 }

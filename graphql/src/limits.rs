@@ -15,7 +15,7 @@ pub const MAX_DEPTH: usize = 100;
 /// The most fields in an operation once its fragments are inlined.
 pub const MAX_FIELDS: usize = 200_000;
 
-/// The most JSON values in a request body, and in an operation's arguments once variables are substituted.
+/// The most JSON values in a request body, and the most values or fields that substitution and inlining may copy.
 pub const MAX_VALUES: usize = 1_000_000;
 
 /// The most members that one [`Batch`](crate::Batch) takes.
