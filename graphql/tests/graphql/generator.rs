@@ -99,7 +99,7 @@ impl Generator<'_> {
             0 => format!("{name}{number}: {name}(n: -{number})"),
             1 => {
                 let variable = self.variable(&["a", "b"]);
-                format!("{name}_{}: {name}(n: {variable})", &variable[1..])
+                format!("{name}_{}: {name}(n: {variable})", variable.trim_start_matches('$'))
             }
             2 => {
                 let (variable, words) = (self.variable(&["a"]), r#"["", "$a \" # ...F0", """ b """]"#);
