@@ -1,1 +1,27 @@
-//! Models, errors and traits that Forgegate's providers and engine share.
+#![doc = include_str!("../README.md")]
+
+mod clock;
+mod context;
+mod enrich;
+mod error;
+mod fetched;
+mod model;
+pub mod provider;
+mod rate_limit;
+mod scm;
+mod tracker;
+pub mod transport;
+
+pub use clock::{Clock, TimeExt};
+pub use context::{Context, MaxAge, Priority};
+pub use enrich::{EnrichedPull, enrich};
+pub use error::{Error, ErrorKind, Result};
+pub use fetched::{Fetched, Freshness, Source};
+pub use model::*;
+pub use rate_limit::{LimitKind, RateLimitError, RateLimitInfo};
+#[cfg(any(test, feature = "mock"))]
+pub use scm::MockScm;
+pub use scm::Scm;
+#[cfg(any(test, feature = "mock"))]
+pub use tracker::MockTracker;
+pub use tracker::Tracker;

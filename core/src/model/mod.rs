@@ -1,0 +1,12 @@
+mod check;
+mod issue;
+mod list;
+mod pull;
+
+pub use check::{Check, CheckLog, CheckStatus, CiState, CiSummary};
+pub use issue::{Comment, Issue, IssueFilter, IssueState, IssueUpdate, NewIssue, StateFilter};
+pub use list::{Listing, Page};
+pub use pull::{
+    Blocker, MergeMethod, MergeOptions, MergeOutcome, MergeState, Mergeability, PullRequest, PullState, ReviewComment,
+    ReviewDecision,
+};

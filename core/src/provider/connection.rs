@@ -1,0 +1,246 @@
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::Utc;
+use futures_util::TryStreamExt;
+use serde::de::DeserializeOwned;
+
+use super::{Dialect, Interpretation, Token, TokenSource, Verdict};
+use crate::transport::{Method, Reply, Request, Response, StatusCode, Transport, Url};
+use crate::{CheckLog, Context, Error, ErrorKind, Fetched, Listing, RateLimitError, RateLimitInfo, Result, TimeExt};
+
+const MOST_REDIRECTS: usize = 5;
+const LARGEST_REPLY: usize = 32 << 20;
+const LARGEST_LOG: usize = 512 << 20;
+const KEPT_LOG: usize = 1 << 20;
+const LONGEST_MESSAGE: usize = 500;
+
+/// A provider's way to its API. It signs requests, follows redirects, and turns limits into errors.
+#[derive(Clone)]
+pub struct Connection {
+    transport: Arc<dyn Transport>,
+    dialect: Arc<dyn Dialect>,
+    tokens: Arc<dyn TokenSource>,
+}
+
+impl Connection {
+    /// The most pages that [`Connection::pages`] reads before it calls a list cut off.
+    pub const MOST_PAGES: usize = 50;
+
+    /// A connection that sends through `transport`, which is usually an engine.
+    pub fn new(transport: Arc<dyn Transport>, dialect: Arc<dyn Dialect>, tokens: Arc<dyn TokenSource>) -> Self {
+        Self { transport, dialect, tokens }
+    }
+
+    /// The root of the API.
+    pub fn base_url(&self) -> &Url {
+        self.dialect.base_url()
+    }
+
+    /// The URL of `segments` under the root. Each stays one segment, whatever it holds; `.` and `..` are refused.
+    pub fn url(&self, segments: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Url> {
+        let mut url = self.base_url().clone();
+        for segment in segments {
+            let segment = segment.as_ref();
+            // The URL parser drops tabs and line breaks, which could leave a `..` behind.
+            if matches!(segment, "" | "." | "..") || segment.contains(char::is_control) {
+                return Err(Error::new(ErrorKind::InvalidInput, format!("{segment:?} is not a valid name or id")));
+            }
+            let mut path = url.path_segments_mut().map_err(|()| Error::new(ErrorKind::Config, "base_url is not http"))?;
+            path.pop_if_empty().push(segment);
+        }
+        Ok(url)
+    }
+
+    /// Signs and sends `request`, and returns the reply, of up to 32 MiB, whatever its status.
+    ///
+    /// # Errors
+    /// A rate limit, a failure of the transport, or a URL on another host, which never gets the token.
+    pub async fn send(&self, context: &Context, request: Request) -> Result<Reply> {
+        self.follow(context, request).await?.collect(LARGEST_REPLY).await.map_err(|error| match error.kind() {
+            // The request was served, so a write must not look as if it was refused.
+            ErrorKind::TooLarge => error.with_kind(ErrorKind::InvalidReply),
+            _ => error,
+        })
+    }
+
+    /// Like [`Connection::send`], but any status other than 2xx is an error.
+    pub async fn fetch(&self, context: &Context, request: Request) -> Result<Reply> {
+        let reply = self.send(context, request).await?;
+        if reply.status.is_success() { Ok(reply) } else { Err(self.error_for(&reply)) }
+    }
+
+    /// Like [`Connection::fetch`], and parses the reply.
+    pub async fn json<T: DeserializeOwned>(&self, context: &Context, request: Request) -> Result<Fetched<T>> {
+        let reply = self.fetch(context, request).await?;
+        Ok(reply.fetched(reply.json()?))
+    }
+
+    /// Reads a list from `first` on. `read` gives each page's items and the URL of the next page.
+    pub async fn pages<T>(
+        &self,
+        context: &Context,
+        first: Url,
+        read: impl Fn(&Reply) -> Result<(Vec<T>, Option<Url>)>,
+    ) -> Result<Fetched<Listing<T>>> {
+        let page = async |url: Url| {
+            let reply = self.fetch(context, Request::get(url)).await?;
+            Ok::<_, Error>(reply.fetched(read(&reply)?))
+        };
+        let mut list = page(first).await?;
+        for _ in 1..Self::MOST_PAGES {
+            let Some(next) = list.value.1.take() else { break };
+            list = list.zip(page(next).await?).map(|((mut items, _), (more, next))| {
+                items.extend(more);
+                (items, next)
+            });
+        }
+        Ok(list.map(|(items, next)| Listing::new(items, next.is_some())))
+    }
+
+    /// Downloads a log and keeps its last MiB. It may redirect to a storage host, which gets no token.
+    pub async fn log(&self, context: &Context, request: Request) -> Result<Fetched<CheckLog>> {
+        let response = self.follow(context, request).await?;
+        if !response.status.is_success() {
+            return Err(self.error_for(&response.collect(LARGEST_REPLY).await?));
+        }
+        let (head, body) = response.into_parts();
+        let (mut chunks, mut tail, mut length) = (body.into_stream(), VecDeque::<u8>::new(), 0);
+        while let Some(chunk) = chunks.try_next().await? {
+            length += chunk.len();
+            if length > LARGEST_LOG {
+                return Err(Error::new(ErrorKind::TooLarge, "the log is larger than the limit of 512 MiB"));
+            }
+            tail.extend(&chunk);
+            tail.drain(..tail.len().saturating_sub(KEPT_LOG));
+        }
+        Ok(head.fetched(CheckLog::new(String::from_utf8_lossy(tail.make_contiguous()), length > KEPT_LOG)))
+    }
+
+    /// What earlier replies showed of this token's budgets. Nothing is sent to the provider.
+    pub async fn known_quota(&self) -> Result<Vec<RateLimitInfo>> {
+        let request = self.signed(Request::get(self.base_url().clone()), &self.tokens.token().await?)?;
+        Ok(self.transport.known_quota(&request).await)
+    }
+
+    /// The error for a failed `reply`: a kind by its status, the provider's words and its request id.
+    pub fn error_for(&self, reply: &Reply) -> Error {
+        let kind = match reply.status.as_u16() {
+            401 => ErrorKind::Unauthorized,
+            403 | 451 => ErrorKind::Forbidden,
+            404 | 410 => ErrorKind::NotFound,
+            405 | 406 | 409 | 412 | 423 => ErrorKind::Conflict,
+            413 => ErrorKind::TooLarge,
+            400..=499 => ErrorKind::InvalidInput,
+            500.. => ErrorKind::Unavailable,
+            _ => ErrorKind::InvalidReply,
+        };
+        let mut message = format!("{} answered {}", self.base_url().host_str().unwrap_or_default(), reply.status);
+        if let Some(words) = self.dialect.error_message(reply) {
+            message.push_str(": ");
+            message.extend(words.chars().map(|c| if c.is_control() { ' ' } else { c }).take(LONGEST_MESSAGE));
+        }
+        let request_id = self.interpret(&Request::get(self.base_url().clone()), reply).and_then(|it| it.request_id);
+        Error::new(kind, message).with_status(reply.status.as_u16()).with_request_id(request_id)
+    }
+
+    async fn follow(&self, context: &Context, mut request: Request) -> Result<Response> {
+        if !self.owns(&request.url) {
+            let host = request.url.host_str().unwrap_or_default();
+            return Err(Error::new(ErrorKind::InvalidInput, format!("refusing to send the token to {host}")));
+        }
+        for _ in 0..=MOST_REDIRECTS {
+            let again = request.try_clone();
+            let response = if self.owns(&request.url) {
+                self.exchange(context, request).await?
+            } else {
+                self.transport.send(context, Request::get(request.url)).await?
+            };
+            match again.and_then(|request| self.redirected(request, &response)) {
+                Some(next) => request = next,
+                None => return Ok(response),
+            }
+        }
+        Err(Error::new(ErrorKind::InvalidReply, format!("the provider redirected more than {MOST_REDIRECTS} times")))
+    }
+
+    fn redirected(&self, mut request: Request, response: &Response) -> Option<Request> {
+        let target = request.url.join(response.header("location")?).ok()?;
+        let is_followed = match response.status.as_u16() {
+            // A read may leave for a storage host, but not for a less safe scheme.
+            301..=303 | 307 | 308 if request.method == Method::GET => {
+                target.scheme() == "https" || target.scheme() == request.url.scheme()
+            }
+            // After a 302 or 303, a write may already have been applied.
+            301 | 307 | 308 => self.owns(&target),
+            _ => false,
+        };
+        request.url = target;
+        is_followed.then_some(request)
+    }
+
+    async fn exchange(&self, context: &Context, request: Request) -> Result<Response> {
+        let (token, again) = (self.tokens.token().await?, request.try_clone());
+        let response = self.attempt(context, self.signed(request, &token)?).await?;
+        if response.status != StatusCode::UNAUTHORIZED {
+            return Ok(response);
+        }
+        self.tokens.reject(&token).await;
+        match (again, self.tokens.token().await?) {
+            (Some(request), renewed) if renewed.expose() != token.expose() => {
+                self.attempt(context, self.signed(request, &renewed)?).await
+            }
+            _ => Ok(response),
+        }
+    }
+
+    async fn attempt(&self, context: &Context, request: Request) -> Result<Response> {
+        let copy = request.try_clone();
+        let response = self.transport.send(context, request).await?;
+        // An engine has already turned limits into errors. Over a plain transport, that is done here.
+        let may_be_limited = |request: &Request| !response.status.is_success() || request.method == Method::POST;
+        let Some(request) = copy.filter(|request| response.freshness.is_none() && may_be_limited(request)) else {
+            return Ok(response);
+        };
+        let reply = response.collect(LARGEST_REPLY).await?;
+        match self.interpret(&request, &reply).and_then(limit_in) {
+            Some(limit) => Err(limit.into()),
+            None => Ok(reply.into()),
+        }
+    }
+
+    fn interpret(&self, request: &Request, reply: &Reply) -> Option<Interpretation> {
+        Some(self.dialect.interpret(&self.dialect.classify(request).ok()?, reply, Utc::now()))
+    }
+
+    fn signed(&self, mut request: Request, token: &Token) -> Result<Request> {
+        self.dialect.authorize(token, &mut request.headers)?;
+        request.account = self.tokens.account();
+        Ok(request)
+    }
+
+    fn owns(&self, url: &Url) -> bool {
+        std::iter::once(self.base_url()).chain(self.dialect.upload_url()).any(|own| own.origin() == url.origin())
+    }
+}
+
+fn limit_in(interpretation: Interpretation) -> Option<RateLimitError> {
+    let Verdict::Limited(limit) = interpretation.verdict else { return None };
+    let now = Utc::now();
+    let spent = interpretation.readings.iter().find(|reading| reading.remaining == Some(0));
+    let reset_at = match (limit.retry_after, spent.and_then(|reading| reading.reset_at)) {
+        (None, Some(reset_at)) => reset_at,
+        (wait, _) => now.plus(wait.or(limit.backoff).unwrap_or(Duration::from_secs(60))),
+    };
+    let resource = limit.scope.or_else(|| interpretation.readings.into_iter().next().map(|reading| reading.resource));
+    let error = RateLimitError::builder().resource(resource.unwrap_or_else(|| "account".to_owned())).kind(limit.kind);
+    Some(error.reset_at(reset_at).retry_after(reset_at.since(now)).maybe_request_id(interpretation.request_id).build())
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Connection").field("host", &self.base_url().host_str()).finish_non_exhaustive()
+    }
+}

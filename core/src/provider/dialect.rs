@@ -1,0 +1,88 @@
+use chrono::{DateTime, Utc};
+
+use super::{BudgetRules, CredentialPlaces, Interpretation, Lessons, Plan, Rules, Token};
+use crate::transport::{HeaderMap, Reply, Request, Url, header};
+use crate::{Error, ErrorKind, RateLimitInfo, Result};
+
+/// What one provider's requests and replies mean, as pure functions.
+///
+/// The engine asks these of every request, whether the provider's own `Scm` built it or a client such as `gh` did. So
+/// they must take any input, and answer cautiously where they do not understand it.
+pub trait Dialect: Send + Sync {
+    /// The root of the API.
+    fn base_url(&self) -> &Url;
+
+    /// What `request` is. The answer is remembered, so it may depend only on the method, the URL, the body and the
+    /// [`key_headers`](Dialect::key_headers). A streamed body has no bytes to look at.
+    ///
+    /// # Errors
+    /// Only for a request that must not be sent, such as GraphQL past a limit of size. Give a malformed request a
+    /// plan, so that the caller gets the provider's own error.
+    fn classify(&self, request: &Request) -> Result<Plan>;
+
+    /// What `reply` says about the request and the budgets. A successful streamed reply comes with an empty body.
+    fn interpret(&self, plan: &Plan, reply: &Reply, now: DateTime<Utc>) -> Interpretation;
+
+    /// What a successful `reply`, to a read or a write, teaches about the data in it.
+    fn learn(&self, request: &Request, plan: &Plan, reply: &Reply) -> Lessons {
+        let _ = (request, plan, reply);
+        Lessons::default()
+    }
+
+    /// The limits on an account, beside its budgets.
+    fn rules(&self) -> Rules {
+        Rules::builder().build()
+    }
+
+    /// How the budget called `resource` behaves.
+    fn budget(&self, resource: &str) -> BudgetRules {
+        let _ = resource;
+        BudgetRules::default()
+    }
+
+    /// Where a request can carry a credential. Two requests that differ there never share an answer.
+    fn credential_places(&self) -> CredentialPlaces {
+        CredentialPlaces::default()
+    }
+
+    /// The other request headers that change the answer, in lower case.
+    fn key_headers(&self) -> &'static [&'static str] {
+        &["accept"]
+    }
+
+    /// Puts `token` on one of the library's requests, with any header that the provider wants on all of them.
+    fn authorize(&self, token: &Token, headers: &mut HeaderMap) -> Result<()> {
+        headers.insert(header::AUTHORIZATION, token.header_value("Bearer ")?);
+        Ok(())
+    }
+
+    /// Overwrites the quota headers of a cached reply with `quota`, the current state of a budget that it draws on.
+    fn write_quota(&self, quota: &RateLimitInfo, headers: &mut HeaderMap) {
+        let _ = (quota, headers);
+    }
+
+    /// Whether the string at `path` in a JSON reply is a link that the provider made, rather than a user's text.
+    ///
+    /// `path` holds the member names from the root down, and nothing for arrays. It is asked only of strings that
+    /// start with the base URL, and never of GraphQL replies.
+    fn is_api_link(&self, path: &[&str]) -> bool {
+        let _ = path;
+        false
+    }
+
+    /// The provider's URL for `path`, the path and query that a client asked the gateway for. It starts with `/`.
+    fn resolve(&self, path: &str) -> Result<Url> {
+        Url::parse(&format!("{}{path}", self.base_url().as_str().trim_end_matches('/')))
+            .map_err(|error| Error::new(ErrorKind::InvalidInput, format!("the path is not part of a URL: {error}")))
+    }
+
+    /// Another origin that takes the same credential and budget, such as an upload host.
+    fn upload_url(&self) -> Option<&Url> {
+        None
+    }
+
+    /// The provider's own words for why `reply` failed.
+    fn error_message(&self, reply: &Reply) -> Option<String> {
+        Some(reply.json::<serde_json::Value>().ok()?.get("message")?.as_str()?.to_owned())
+    }
+}

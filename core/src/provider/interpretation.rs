@@ -1,0 +1,100 @@
+use std::time::Duration;
+
+use bon::Builder;
+use chrono::{DateTime, Utc};
+use serde::Serialize;
+
+use super::{Alias, Cost, Tag};
+use crate::LimitKind;
+
+/// What a reply says about the request and the budgets.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Builder)]
+#[non_exhaustive]
+pub struct Interpretation {
+    /// How the request fared.
+    pub verdict: Verdict,
+    /// The state of the budgets. Leave out counters that are not this credential's, as on a 401.
+    #[builder(default)]
+    pub readings: Vec<Reading>,
+    /// What was really charged, where that is known to differ from the plan. Empty for a free reply.
+    pub costs: Option<Vec<Cost>>,
+    /// The provider's id for the request.
+    pub request_id: Option<String>,
+}
+
+/// How a request fared.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// A success with no errors in it, or a 304. Only a 200 with this verdict is stored.
+    Fine,
+    /// A rate limit stopped it. Say so of a write only if it had no effect, because it will be sent again.
+    Limited(Limit),
+    /// A passing fault of the server. A read is tried again, and cached data is kept.
+    Transient,
+    /// Too much work for one request. A batch is halved.
+    TooHeavy,
+    /// Anything else, such as not found, forbidden or a redirect. It passes through, and drops the cached answer.
+    Other,
+}
+
+impl Verdict {
+    /// The name used in records.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Fine => "fine",
+            Self::Limited(Limit { kind: LimitKind::Primary, .. }) => "primary_limit",
+            Self::Limited(_) => "secondary_limit",
+            Self::Transient => "transient",
+            Self::TooHeavy => "too_heavy",
+            Self::Other => "other",
+        }
+    }
+}
+
+/// A provider's refusal.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Builder)]
+#[builder(on(String, into))]
+#[non_exhaustive]
+pub struct Limit {
+    /// Primary or secondary.
+    pub kind: LimitKind,
+    /// What to pause: a resource, or one of the plan's `scopes`. `None` pauses the whole account.
+    pub scope: Option<String>,
+    /// The wait that the provider asked for.
+    pub retry_after: Option<Duration>,
+    /// The first wait when the provider names none and no budget is spent. It doubles with each refusal in a row.
+    pub backoff: Option<Duration>,
+}
+
+/// The state of one budget, as a reply gave it. `None` means that the reply did not say.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Builder)]
+#[builder(on(String, into))]
+#[non_exhaustive]
+pub struct Reading {
+    /// The budget's name.
+    pub resource: String,
+    /// How much one window allows.
+    pub limit: Option<u64>,
+    /// How much is left. For a [`Refill::Rolling`](super::Refill::Rolling) budget, at most how much.
+    pub remaining: Option<u64>,
+    /// When the window ends, by the provider's clock. The engine corrects for skew with the `Date` header.
+    pub reset_at: Option<DateTime<Utc>>,
+    /// The window's length, where the reply shows another than [`Dialect::budget`](super::Dialect::budget) gives.
+    pub window: Option<Duration>,
+}
+
+/// What a successful reply teaches about the data in it.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Lessons {
+    /// Tags that the request did not show, such as a pull request's head commit.
+    pub tags: Vec<Tag>,
+    /// What the ids in it stand for.
+    pub aliases: Vec<Alias>,
+    /// A bound on its TTL, for an answer that is about to change, such as unknown mergeability.
+    pub longest_ttl: Option<Duration>,
+    /// Whether a 304 could hide a change, as on a full last page whose ETag does not cover `Link`.
+    pub distrust_etag: bool,
+}

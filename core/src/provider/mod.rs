@@ -1,0 +1,26 @@
+//! What a provider crate is made of.
+//!
+//! A provider has two halves. Its [`Dialect`] is pure functions that tell the engine what requests and replies mean.
+//! Its [`Scm`](crate::Scm) or [`Tracker`](crate::Tracker) builds requests and sends them through a [`Connection`].
+//! A [`Plugin`] ties the two to a name.
+
+mod connection;
+mod credential;
+mod dialect;
+pub mod headers;
+mod interpretation;
+mod plan;
+mod plugin;
+mod rules;
+mod tag;
+mod token;
+
+pub use connection::Connection;
+pub use credential::{CredentialPlaces, Fingerprint};
+pub use dialect::Dialect;
+pub use interpretation::{Interpretation, Lessons, Limit, Reading, Verdict};
+pub use plan::{Access, Charge, Cost, DataClass, Load, Plan};
+pub use plugin::{AppKey, ClientSetup, Defaults, Plugin};
+pub use rules::{BatchRules, BudgetRules, Refill, Rules, Throttle};
+pub use tag::{Alias, Part, Subject, Tag};
+pub use token::{Token, TokenSource};

@@ -1,0 +1,55 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use http::HeaderValue;
+use secrecy::{ExposeSecret, SecretString};
+
+use crate::{Error, ErrorKind, Result};
+
+/// A secret that proves who is calling. `Debug` does not show it.
+#[derive(Debug, Clone)]
+pub struct Token(SecretString);
+
+impl Token {
+    /// Wraps `secret`, without the white space that files and commands leave round it.
+    pub fn new(secret: impl AsRef<str>) -> Self {
+        Self(secret.as_ref().trim().into())
+    }
+
+    /// The secret itself. Never log or store it.
+    pub fn expose(&self) -> &str {
+        self.0.expose_secret()
+    }
+
+    /// A header value of `prefix` and the secret, marked as sensitive.
+    pub fn header_value(&self, prefix: &str) -> Result<HeaderValue> {
+        let mut value = HeaderValue::try_from(format!("{prefix}{}", self.expose()))
+            .map_err(|_| Error::new(ErrorKind::Unauthorized, "the token holds a line break or a control character"))?;
+        value.set_sensitive(true);
+        Ok(value)
+    }
+}
+
+/// Where a provider gets its token for each request. A [`Token`] is a source of itself.
+#[async_trait]
+pub trait TokenSource: Send + Sync {
+    /// The current token. Fails with [`ErrorKind::Unauthorized`], and the fix, if there is none.
+    async fn token(&self) -> Result<Token>;
+
+    /// Hears that the provider answered 401 to `token`. If the next token differs, the request is sent once more.
+    async fn reject(&self, token: &Token) {
+        let _ = token;
+    }
+
+    /// The name of the budget that all of its tokens share, if they change; see [`Request`](crate::transport::Request).
+    fn account(&self) -> Option<Arc<str>> {
+        None
+    }
+}
+
+#[async_trait]
+impl TokenSource for Token {
+    async fn token(&self) -> Result<Token> {
+        Ok(self.clone())
+    }
+}

@@ -1,0 +1,158 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bon::Builder;
+use chrono::{DateTime, SecondsFormat, Utc};
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::error::Cause;
+
+/// What is known of one budget. `None` means unknown, never zero.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Builder)]
+#[serde(rename_all = "camelCase")]
+#[builder(on(String, into))]
+#[non_exhaustive]
+pub struct RateLimitInfo {
+    /// The provider's name for the budget, such as `core` or `graphql`.
+    pub resource: String,
+    /// How much is left.
+    pub remaining: Option<u64>,
+    /// How much one window allows.
+    pub limit: Option<u64>,
+    /// When the budget returns.
+    pub reset_at: Option<DateTime<Utc>>,
+    /// Whether nothing can be sent now, because the budget is spent or a cooldown runs.
+    #[builder(default)]
+    pub is_limited: bool,
+    /// Whether the figures come from counting calls rather than from the provider.
+    #[builder(default)]
+    #[serde(default)]
+    pub is_estimate: bool,
+}
+
+/// Which kind of limit stopped a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum LimitKind {
+    /// The budget of a resource is spent, or what is left is kept for more urgent work.
+    Primary,
+    /// A limit on bursts, concurrency or one kind of call.
+    Secondary,
+}
+
+/// A call that a rate limit stopped. It had no effect, and can be repeated after `retry_after`.
+///
+/// It serialises in camelCase, with `code`, `message`, and `retryAfter` in whole seconds.
+#[derive(Debug, Clone, Builder, thiserror::Error)]
+#[builder(on(String, into))]
+#[non_exhaustive]
+pub struct RateLimitError {
+    /// The budget or the narrower limit that was hit.
+    pub resource: String,
+    /// When the limit ends: the provider's own time, where it gave one.
+    pub reset_at: DateTime<Utc>,
+    /// How long to wait before trying again, as of the refusal.
+    pub retry_after: Duration,
+    /// The provider's id for the request that showed the limit.
+    pub request_id: Option<String>,
+    /// Primary or secondary.
+    #[builder(default = LimitKind::Primary)]
+    pub kind: LimitKind,
+    /// Why Forgegate held the call back, when it was not the provider that refused.
+    pub reason: Option<String>,
+    #[builder(with = |source: impl std::error::Error + Send + Sync + 'static| Arc::new(source))]
+    source: Option<Cause>,
+}
+
+impl RateLimitError {
+    /// The `code` member of the serialised form.
+    pub const CODE: &'static str = "RATE_LIMIT_EXCEEDED";
+
+    /// `retry_after` rounded up to seconds, and at least 1, as a `Retry-After` header wants it.
+    pub fn retry_after_secs(&self) -> u64 {
+        self.retry_after.as_secs().saturating_add(u64::from(self.retry_after.subsec_nanos() > 0)).max(1)
+    }
+
+    fn reset_text(&self) -> String {
+        self.reset_at.to_rfc3339_opts(SecondsFormat::Secs, true)
+    }
+}
+
+impl fmt::Display for RateLimitError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = if self.kind == LimitKind::Secondary { "secondary " } else { "" };
+        write!(f, "API {kind}rate limit exceeded for {}", self.resource)?;
+        if let Some(reason) = &self.reason {
+            write!(f, " ({reason})")?;
+        }
+        write!(f, ". Resets at {}; retry in {} s.", self.reset_text(), self.retry_after_secs())?;
+        self.request_id.iter().try_for_each(|id| write!(f, " Request id: {id}"))
+    }
+}
+
+impl Serialize for RateLimitError {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serde_json::json!({
+            "message": self.to_string(),
+            "code": Self::CODE,
+            "resource": self.resource,
+            "resetAt": self.reset_text(),
+            "retryAfter": self.retry_after_secs(),
+            "requestId": self.request_id,
+            "kind": self.kind,
+        })
+        .serialize(serializer)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+
+    use super::*;
+    use crate::{Error, ErrorKind};
+
+    fn reset() -> DateTime<Utc> {
+        "2026-03-01T04:35:00Z".parse().unwrap()
+    }
+
+    #[test]
+    fn an_error_names_the_reset_and_the_request_and_keeps_its_source() {
+        let limit = RateLimitError::builder()
+            .resource("graphql")
+            .reset_at(reset())
+            .retry_after(Duration::from_millis(16_200))
+            .request_id("AB:12")
+            .source(Error::new(ErrorKind::Forbidden, "the provider's words"))
+            .build();
+        insta::assert_json_snapshot!(limit, @r#"
+        {
+          "message": "API rate limit exceeded for graphql. Resets at 2026-03-01T04:35:00Z; retry in 17 s. Request id: AB:12",
+          "code": "RATE_LIMIT_EXCEEDED",
+          "resource": "graphql",
+          "resetAt": "2026-03-01T04:35:00Z",
+          "retryAfter": 17,
+          "requestId": "AB:12",
+          "kind": "primary"
+        }
+        "#);
+        assert_eq!(Error::from(limit).source().unwrap().to_string(), "the provider's words");
+    }
+
+    #[test]
+    fn info_serialises_in_camel_case() {
+        let info = RateLimitInfo::builder().resource("core").remaining(0).reset_at(reset()).is_limited(true).build();
+        insta::assert_json_snapshot!(info, @r#"
+        {
+          "resource": "core",
+          "remaining": 0,
+          "limit": null,
+          "resetAt": "2026-03-01T04:35:00Z",
+          "isLimited": true,
+          "isEstimate": false
+        }
+        "#);
+    }
+}

@@ -1,0 +1,59 @@
+use async_trait::async_trait;
+
+use crate::{
+    Check, CheckLog, CiSummary, Comment, Context, Error, ErrorKind, Fetched, Listing, MergeOptions, MergeOutcome,
+    Mergeability, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision,
+};
+
+/// The pull requests of one repository, on any code host.
+///
+/// Every method fails with [`ErrorKind::RateLimited`] under a limit, and with [`ErrorKind::Unsupported`] where the host
+/// lacks the feature. A read that follows a write sees that write. Dropping a read's future is harmless; dropping a
+/// write's future cancels it only if it has not been sent.
+#[cfg_attr(any(test, feature = "mock"), mockall::automock)]
+#[async_trait]
+pub trait Scm: Send + Sync {
+    /// The open pull requests. The list is read to its end, or says that it is cut off.
+    async fn open_pulls(&self, context: &Context) -> Result<Fetched<Listing<PullRequest>>>;
+
+    /// The open pull request whose head is `branch` of this repository. A fork's branch of that name does not count.
+    async fn pull_for_branch(&self, context: &Context, branch: &str) -> Result<Fetched<Option<PullRequest>>>;
+
+    /// One pull request, in any state.
+    async fn summary(&self, context: &Context, number: u64) -> Result<Fetched<PullRequest>>;
+
+    /// The CI jobs and commit statuses on its head.
+    async fn checks(&self, context: &Context, number: u64) -> Result<Fetched<Listing<Check>>>;
+
+    /// The overall state of its checks.
+    async fn ci_summary(&self, context: &Context, number: u64) -> Result<Fetched<CiSummary>> {
+        Ok(self.checks(context, number).await?.map(|checks| CiSummary::of(&checks)))
+    }
+
+    /// What its reviewers have decided.
+    async fn review_decision(&self, context: &Context, number: u64) -> Result<Fetched<ReviewDecision>>;
+
+    /// Whether it can be merged now, and what stands in the way.
+    async fn mergeability(&self, context: &Context, number: u64) -> Result<Fetched<Mergeability>>;
+
+    /// The first comment of each unresolved review thread.
+    async fn pending_comments(&self, context: &Context, number: u64) -> Result<Fetched<Listing<ReviewComment>>>;
+
+    /// Posts a comment on its conversation.
+    async fn comment(&self, context: &Context, number: u64, body: &str) -> Result<Comment>;
+
+    /// Merges it. Fails with [`ErrorKind::Conflict`] if it cannot be merged or its head is not the expected one.
+    async fn merge(&self, context: &Context, number: u64, options: &MergeOptions) -> Result<MergeOutcome>;
+
+    /// The log of a check from [`Scm::checks`]. It is fetched on each call and never cached.
+    async fn check_log(&self, context: &Context, check: &Check) -> Result<Fetched<CheckLog>> {
+        let _ = context;
+        Err(Error::new(ErrorKind::Unsupported, format!("this provider has no log for the check {:?}", check.name)))
+    }
+
+    /// What is known of the budgets that this repository's calls draw on. Empty when nothing is.
+    async fn rate_limit_status(&self, context: &Context) -> Result<Vec<RateLimitInfo>> {
+        let _ = context;
+        Ok(Vec::new())
+    }
+}

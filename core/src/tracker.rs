@@ -1,0 +1,37 @@
+use async_trait::async_trait;
+
+use crate::{Comment, Context, Fetched, Issue, IssueFilter, IssueUpdate, NewIssue, Page, RateLimitInfo, Result};
+
+/// The issues of one project, in any tracker.
+///
+/// Errors, cancellation and reading one's own writes are as for [`Scm`](crate::Scm).
+#[cfg_attr(any(test, feature = "mock"), mockall::automock)]
+#[async_trait]
+pub trait Tracker: Send + Sync {
+    /// One issue, by the id that people use, such as `42` or `ENG-42`.
+    async fn issue(&self, context: &Context, id: &str) -> Result<Fetched<Issue>>;
+
+    /// One page of the issues that match `filter`. Pull requests are never among them.
+    async fn issues(&self, context: &Context, filter: &IssueFilter) -> Result<Fetched<Page<Issue>>>;
+
+    /// Creates an issue. Once it exists, no later step makes this call fail with an error that invites a repeat.
+    async fn create_issue(&self, context: &Context, issue: &NewIssue) -> Result<Issue>;
+
+    /// Changes an issue's state, labels or assignee. Some trackers need several requests for that, so a failed update
+    /// may be partly applied; repeating it is safe.
+    async fn update_issue(&self, context: &Context, id: &str, update: &IssueUpdate) -> Result<Issue>;
+
+    /// Posts a comment on an issue.
+    async fn comment(&self, context: &Context, id: &str, body: &str) -> Result<Comment>;
+
+    /// Whether a create or comment that is repeated with the same [`Context::idempotency_key`] takes effect once.
+    fn deduplicates_writes(&self) -> bool {
+        false
+    }
+
+    /// What is known of the budgets that this project's calls draw on. Empty when nothing is.
+    async fn rate_limit_status(&self, context: &Context) -> Result<Vec<RateLimitInfo>> {
+        let _ = context;
+        Ok(Vec::new())
+    }
+}
