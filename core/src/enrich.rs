@@ -108,7 +108,11 @@ mod tests {
 
     /// An `Scm` whose pull request is ready to merge, and whose first `failing` parts give `error`.
     fn scm(failing: usize, error: &Error) -> MockScm {
-        fn part<T: Clone>(fails: bool, error: &Error, value: T) -> impl Fn(&Context, u64) -> Result<Fetched<T>> + use<T> {
+        fn part<T: Clone>(
+            fails: bool,
+            error: &Error,
+            value: T,
+        ) -> impl Fn(&Context, u64) -> Result<Fetched<T>> + use<T> {
             let result = if fails { Err(error.clone()) } else { Ok(Fetched::fresh(value)) };
             move |_, _| result.clone()
         }

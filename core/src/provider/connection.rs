@@ -48,7 +48,8 @@ impl Connection {
             if matches!(segment, "" | "." | "..") || segment.contains(char::is_control) {
                 return Err(Error::new(ErrorKind::InvalidInput, format!("{segment:?} is not a valid name or id")));
             }
-            let mut path = url.path_segments_mut().map_err(|()| Error::new(ErrorKind::Config, "base_url is not http"))?;
+            let mut path =
+                url.path_segments_mut().map_err(|()| Error::new(ErrorKind::Config, "base_url is not http"))?;
             path.pop_if_empty().push(segment);
         }
         Ok(url)

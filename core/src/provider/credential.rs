@@ -49,7 +49,8 @@ impl Default for CredentialPlaces {
 }
 
 fn without_scheme(value: &[u8]) -> &[u8] {
-    let after = |scheme: &[u8]| value.split_at_checked(scheme.len()).filter(|(head, _)| head.eq_ignore_ascii_case(scheme));
+    let after =
+        |scheme: &[u8]| value.split_at_checked(scheme.len()).filter(|(head, _)| head.eq_ignore_ascii_case(scheme));
     after(b"bearer ").or_else(|| after(b"token ")).map_or(value, |(_, secret)| secret).trim_ascii()
 }
 

@@ -79,7 +79,8 @@ mod tests {
 
     #[test]
     fn no_header_gives_a_panic_or_an_unbounded_wait() {
-        let pieces = ["<", ">", ";", ",", "rel=", "\"", "next", " ", "9", "18446744073709551615", "-", "GMT", "http://a/"];
+        let pieces =
+            ["<", ">", ";", ",", "rel=", "\"", "next", " ", "9", "18446744073709551615", "-", "GMT", "http://a/"];
         let mut random = fastrand::Rng::with_seed(2);
         for _ in 0..3000 {
             let text: String = (0..random.usize(..8)).map(|_| random.choice(pieces).unwrap()).collect();
