@@ -1,1 +1,10 @@
-//! Simulated providers and the conformance suite for Forgegate.
+#![doc = include_str!("../README.md")]
+
+pub mod conformance;
+mod odd;
+#[doc(hidden)]
+pub mod recorded;
+mod simulator;
+
+pub use odd::OddInputs;
+pub use simulator::{Answer, Call, FixedWindow, Gate, PageOf, Received, Server, Service, Simulator, Totals};

@@ -1,0 +1,109 @@
+use std::collections::{HashMap, VecDeque};
+use std::ops::Deref;
+
+use forgegate_core::transport::StatusCode;
+use parking_lot::Mutex;
+
+use super::{Answer, Call};
+
+const MOST_ENTRIES: usize = 10_000;
+const MOST_BYTES: usize = 64 << 20;
+
+/// A request that a simulator received, and how it fared. It dereferences to its [`Call`].
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Received {
+    /// The request.
+    pub call: Call,
+    /// The reply's status.
+    pub status: StatusCode,
+    /// What was charged.
+    pub cost: u64,
+    /// Whether a rate limit refused it.
+    pub is_refusal: bool,
+}
+
+impl Deref for Received {
+    type Target = Call;
+
+    fn deref(&self) -> &Call {
+        &self.call
+    }
+}
+
+/// Counts of what a simulator received.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// Requests.
+    pub calls: u64,
+    /// What they were charged.
+    pub cost: u64,
+    /// Requests that a rate limit refused.
+    pub refusals: u64,
+    /// The most requests that one account had in flight at once.
+    pub most_in_flight: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Journal {
+    entries: VecDeque<Received>,
+    bytes: usize,
+    totals: Totals,
+    in_flight: HashMap<String, usize>,
+}
+
+impl Journal {
+    pub(super) fn record(&mut self, call: Call, answer: &Answer) {
+        self.totals.calls += 1;
+        self.totals.cost += answer.cost;
+        self.totals.refusals += u64::from(answer.is_refusal);
+        self.totals.most_in_flight = self.totals.most_in_flight.max(call.in_flight);
+        self.bytes += call.body.len();
+        while (self.entries.len() >= MOST_ENTRIES || self.bytes > MOST_BYTES)
+            && let Some(oldest) = self.entries.pop_front()
+        {
+            self.bytes -= oldest.body.len();
+        }
+        let (status, cost, is_refusal) = (answer.response.status, answer.cost, answer.is_refusal);
+        self.entries.push_back(Received { call, status, cost, is_refusal });
+    }
+
+    pub(super) fn received(&self) -> Vec<Received> {
+        self.entries.iter().cloned().collect()
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        self.totals
+    }
+
+    pub(super) fn clear(&mut self) {
+        *self = Self { in_flight: std::mem::take(&mut self.in_flight), ..Self::default() };
+    }
+}
+
+/// Counts one request as in flight until it is answered or its caller goes away.
+pub(super) struct InFlight<'a> {
+    journal: &'a Mutex<Journal>,
+    account: String,
+}
+
+impl<'a> InFlight<'a> {
+    pub(super) fn begin(journal: &'a Mutex<Journal>, account: String) -> Self {
+        *journal.lock().in_flight.entry(account.clone()).or_default() += 1;
+        Self { journal, account }
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.journal.lock().in_flight.get(&self.account).copied().unwrap_or_default()
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        let in_flight = &mut self.journal.lock().in_flight;
+        if let Some((account, count @ 2..)) = in_flight.remove_entry(&self.account) {
+            in_flight.insert(account, count - 1);
+        }
+    }
+}
