@@ -1,0 +1,75 @@
+//! Plans for GraphQL requests.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use forgegate_core::provider::{Access, Charge, Cost, Load, Plan, Tag};
+use forgegate_core::{Error, ErrorKind, Result};
+use forgegate_graphql::{Operation, OperationKind};
+use memchr::memmem;
+
+use super::{lookup, mutation, query};
+use crate::limits::{self, GRAPHQL_POINTS, GRAPHQL_RESPONSE_SECONDS, MOST_BATCH_NODES, RESPONSE_SECONDS};
+
+const ENDPOINT_PREFIX: &str = "/graphql ";
+
+/// A heavier query would share little of its price, and slow the others down.
+const MOST_MERGED_CONNECTIONS: u64 = 100;
+
+/// A request with more tags than this is tagged with everything instead.
+const MOST_TAGS: usize = 1024;
+
+pub(crate) fn is_graphql(plan: &Plan) -> bool {
+    plan.endpoint.starts_with(ENDPOINT_PREFIX)
+}
+
+/// The plan for a request with `body`, which is `None` if it is streamed.
+pub(super) fn plan(body: Option<&[u8]>) -> Result<Plan> {
+    let operation = match body.map(Operation::from_json) {
+        Some(Ok(operation)) => operation,
+        Some(Err(error)) if error.is_too_large() => return Err(Error::new(ErrorKind::TooLarge, error.to_string())),
+        _ => {
+            let tags = body.is_none_or(may_hold_mutation).then(Tag::everything).into_iter().collect();
+            return Ok(outline(Access::Write, "unparsed", 0, tags));
+        }
+    };
+    let (roots, connections) = (operation.fields(), operation.connections());
+    let mut plan = if operation.kind() == OperationKind::Query {
+        let class = query::class(&operation);
+        let access = if lookup::precedes_write(&operation) { Access::Lookup(class) } else { Access::Read(class) };
+        let mut plan = outline(access, &query::name(roots), connections.count, query::tags(roots));
+        // `rateLimit` describes the request that it is in, which would be the batch.
+        let may_merge = operation.is_mergeable()
+            && connections.count <= MOST_MERGED_CONNECTIONS
+            && connections.nodes <= MOST_BATCH_NODES
+            && operation.all_fields().all(|field| field.name() != "rateLimit");
+        plan.load = may_merge.then(|| Load::new(connections.count, connections.nodes));
+        plan
+    } else {
+        let tags = roots.iter().flat_map(mutation::tags).collect();
+        let mut plan = outline(Access::Write, mutation::name(roots), connections.count, tags);
+        let creations = roots.iter().filter(|root| mutation::creates_content(root)).count() as u64;
+        limits::charge_write(&mut plan, creations.max(1), creations);
+        plan
+    };
+    plan.operation = Some(Arc::new(operation));
+    Ok(plan)
+}
+
+fn outline(access: Access, name: &str, connections: u64, mut tags: Vec<Tag>) -> Plan {
+    let mut seen = HashSet::new();
+    tags.retain(|tag| seen.insert(tag.clone()));
+    let points = Charge::new(GRAPHQL_POINTS, if access == Access::Write { 5 } else { 1 });
+    Plan::builder()
+        .access(access)
+        .endpoint(format!("{ENDPOINT_PREFIX}{name}"))
+        .costs(vec![Cost::new("graphql", (connections.saturating_add(50) / 100).max(1))])
+        .charges(vec![points, Charge::new(RESPONSE_SECONDS, 0), Charge::new(GRAPHQL_RESPONSE_SECONDS, 0)])
+        .tags(if tags.len() > MOST_TAGS { vec![Tag::everything()] } else { tags })
+        .build()
+}
+
+/// GitHub's parser may take what ours does not, but a mutation needs its keyword, plain or in JSON escapes.
+fn may_hold_mutation(body: &[u8]) -> bool {
+    ["mutation", r"\u006", r"\u007"].iter().any(|text| memmem::find(body, text.as_bytes()).is_some())
+}

@@ -1,0 +1,79 @@
+//! Telling the read that gh makes before a write from a poll. The shapes are those of gh 2.102.
+//!
+//! Both use the same operations. But gh sends fields in the order asked for, and each of its writing commands asks for
+//! a list of its own.
+
+use forgegate_graphql::{Field, Operation};
+
+/// The fields that a command always asks for, in order, and those that its flags may add.
+type Shape = (&'static [&'static str], &'static [&'static str]);
+
+#[rustfmt::skip]
+const EDITABLE: &[&str] = &[
+    "assignedActors", "assignees", "issueType", "labels", "milestone", "parent", "projectCards", "projectItems",
+];
+
+const ISSUE_SHAPES: &[Shape] = &[
+    (&["id", "url"], &["comments"]),                                        // comment
+    (&["id", "number", "title", "state"], &[]),                             // close, reopen
+    (&["id", "number", "title", "body", "url"], EDITABLE),                  // edit
+    (&["id", "number", "title"], &["isPinned"]),                            // delete, pin, unpin
+    (&["activeLockReason", "id", "locked", "number", "title", "url"], &[]), // lock, unlock
+];
+
+#[rustfmt::skip]
+const PULL_SHAPES: &[Shape] = &[
+    (&["id", "url"], &["comments"]), // comment
+    (&["id", "number"], &[]), // review
+    (&["id", "number", "state", "title"], &[]), // reopen
+    (&["id", "number", "state", "isDraft"], &[]), // ready
+    (&["state", "number", "title", "isCrossRepository", "headRefName"], &[]), // close
+    (&["id", "author", "url", "title", "body", "baseRefName", "reviewRequests"], EDITABLE), // edit
+    (&["id", "number", "headRefName", "headRefOid", "headRepositoryOwner", "mergeable"], &[]), // update-branch
+    (
+        &["id", "number", "state", "title", "commits", "mergeStateStatus"], // merge
+        &["baseRefName", "headRefName", "headRefOid", "headRepository", "headRepositoryOwner", "isCrossRepository",
+          "isInMergeQueue", "isMergeQueueEnabled"],
+    ),
+];
+
+/// What gh appends to find a pull request by number, and by branch.
+const BY_NUMBER: &[&str] = &["id", "number"];
+const BY_BRANCH: &[&str] =
+    &["id", "number", "state", "baseRefName", "headRefName", "isCrossRepository", "headRepositoryOwner"];
+
+pub(super) fn precedes_write(operation: &Operation) -> bool {
+    let (Some(name), [repository]) = (operation.name(), operation.fields()) else { return false };
+    let has_shape = |item: Option<&Field>, shapes: &[Shape], appended| {
+        item.is_some_and(|item| shapes.iter().any(|shape| fits(item, shape, appended)))
+    };
+    match name {
+        "IssueByNumber" => has_shape(child(repository, "issueOrPullRequest"), ISSUE_SHAPES, &[]),
+        "PullRequestByNumber" => has_shape(child(repository, "pullRequest"), PULL_SHAPES, BY_NUMBER),
+        "PullRequestForBranch" => child(repository, "pullRequests").is_some_and(|list| {
+            // `pr create` looks for an open duplicate; `pr view --json url` names no states.
+            let names_states = list.argument("states").is_some_and(|states| states.is_array());
+            let shapes: &[Shape] = if names_states { &[(&["url"], &[])] } else { PULL_SHAPES };
+            has_shape(child(list, "nodes"), shapes, BY_BRANCH)
+        }),
+        // `repo view` has this name too, with the fields that its user picked and no fragment.
+        "RepositoryInfo" => child(repository, "viewerPermission").is_some_and(|it| it.type_condition().is_some()),
+        "ComparePullRequestBaseBranchWith"
+        | "IssueRepositoryInfo"
+        | "RepositoryLabelList"
+        | "RepositoryMilestoneList" => repository.name() == "repository",
+        _ => false,
+    }
+}
+
+fn child<'a>(field: &'a Field, name: &str) -> Option<&'a Field> {
+    field.children().iter().find(|child| child.name() == name)
+}
+
+fn fits(item: &Field, (always, optional): &Shape, appended: &[&str]) -> bool {
+    // An issue's fields are repeated for the case that the number is a pull request's.
+    let asked = item.children().iter().filter(|field| field.type_condition() != Some("PullRequest")).map(Field::name);
+    let expected = always.iter().chain(appended.iter().filter(|name| !always.contains(name))).copied();
+    let counts = |name: &&str| *name != "__typename" && !optional.contains(name);
+    asked.filter(counts).eq(expected.filter(counts))
+}

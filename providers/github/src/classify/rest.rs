@@ -1,0 +1,154 @@
+//! Plans for REST requests.
+
+use forgegate_core::provider::{Access, Charge, Cost, DataClass, Plan, Subject, Tag};
+use forgegate_core::transport::{Method, Request};
+use serde::Deserialize;
+
+use crate::limits::{self, RESPONSE_SECONDS, REST_POINTS};
+use crate::route::Route;
+use crate::tags;
+
+pub(super) fn plan(route: &Route<'_>, request: &Request) -> Plan {
+    let (tail, method) = (route.tail(), &request.method);
+    let (access, tags) = match &route.repository {
+        _ if is_streamed(&tail, request) => (Access::Stream, Vec::new()),
+        _ if method == Method::POST && changes_nothing(&tail) => (Access::Write, Vec::new()),
+        Some(repository) if method.is_safe() => {
+            (Access::Read(class(&tail)), vec![repository_read(repository, route, &tail)])
+        }
+        Some(repository) => (Access::Write, repository_write(repository, route, request)),
+        None if method.is_safe() => global_read(&tail),
+        None => (Access::Write, vec![Tag::everything()]),
+    };
+    let endpoint = route.endpoint();
+    let points = Charge::keyed(REST_POINTS, format!("{method} {endpoint}"), if method.is_safe() { 1 } else { 5 });
+    let mut plan = Plan::builder()
+        .access(access)
+        .endpoint(endpoint)
+        .costs(resource(route.repository.is_some(), &tail, method).map(|name| Cost::new(name, 1)).into_iter().collect())
+        .charges(vec![points, Charge::new(RESPONSE_SECONDS, 0)])
+        .tags(tags)
+        .build();
+    if access == Access::Write && !plan.tags.is_empty() {
+        let is_post = method == Method::POST;
+        limits::charge_write(&mut plan, is_post.into(), (is_post && creates_content(&tail)).into());
+    }
+    plan
+}
+
+/// The budget that is expected to pay. The reply's `x-ratelimit-resource` has the last word.
+fn resource(is_in_repository: bool, tail: &[&str], method: &Method) -> Option<&'static str> {
+    Some(match (is_in_repository, tail) {
+        (false, ["rate_limit"]) => return None,
+        (false, ["graphql"]) => "graphql",
+        (false, ["search", "code"]) => "code_search",
+        (false, ["search", ..]) => "search",
+        (false, ["scim", ..]) => "scim",
+        (false, ["app-manifests", _, "conversions"]) => "integration_manifest",
+        (false, [_, _, "audit-log"]) => "audit_log",
+        (true, ["import"]) if method == Method::PUT => "source_import",
+        (true, ["code-scanning", "sarifs"]) => "code_scanning_upload",
+        (true, ["dependency-graph", "snapshots"]) => "dependency_snapshots",
+        (true, ["dependency-graph", "sbom"]) => "dependency_sbom",
+        _ => "core",
+    })
+}
+
+fn is_streamed(tail: &[&str], request: &Request) -> bool {
+    let accepts = |kind| request.headers.get_all("accept").iter().flat_map(|v| v.to_str()).any(|v| v.contains(kind));
+    match tail {
+        ["markdown"] | ["markdown", "raw"] => true,
+        _ if !request.method.is_safe() => false,
+        ["rate_limit"] | ["tarball" | "zipball", ..] => true,
+        ["actions", .., "logs"] | ["actions", "artifacts", _, _] | [.., "migrations", _, "archive"] => true,
+        ["releases", "assets", _] => accepts("octet-stream"),
+        _ => false,
+    }
+}
+
+/// Token exchanges, and the drafting of release notes.
+fn changes_nothing(tail: &[&str]) -> bool {
+    matches!(
+        tail,
+        ["app", "installations", _, "access_tokens"]
+            | ["applications", _, "token", ..]
+            | [.., "actions", "runners", "registration-token" | "remove-token"]
+            | ["releases", "generate-notes"]
+    )
+}
+
+/// Whether a POST makes something that people read, unlike a status, a blob or a re-run.
+fn creates_content(tail: &[&str]) -> bool {
+    let collections = [
+        "comments",
+        "forks",
+        "generate",
+        "gists",
+        "issues",
+        "pulls",
+        "reactions",
+        "releases",
+        "replies",
+        "repos",
+        "reviews",
+    ];
+    tail.last().is_some_and(|last| collections.contains(last))
+}
+
+fn class(tail: &[&str]) -> DataClass {
+    match tail {
+        [] | ["languages" | "license" | "topics"] => DataClass::Metadata,
+        ["issues" | "pulls" | "commits", _, "comments" | "reviews", ..]
+        | ["issues" | "pulls", "comments", ..]
+        | ["comments", ..] => DataClass::Comments,
+        ["actions" | "check-runs" | "check-suites" | "deployments" | "pulls" | "status" | "statuses", ..]
+        | ["branches" | "commits" | "compare" | "contents" | "git" | "readme" | "tags", ..] => DataClass::Checks,
+        _ => DataClass::Item,
+    }
+}
+
+fn repository_read(repository: &Subject, route: &Route<'_>, tail: &[&str]) -> Tag {
+    let narrow = match tail {
+        ["languages" | "license" | "topics"] => Some(repository.whole()),
+        ["issues", _, "dependencies" | "parent" | "sub_issues" | "timeline", ..] => None,
+        ["commits", sha, "check-runs" | "check-suites" | "status" | "statuses"] | ["status" | "statuses", sha] => {
+            tags::commit(repository, sha)
+        }
+        _ => route.item().map(|number| repository.item(number)),
+    };
+    // The repository itself is among the rest, since it counts its open issues.
+    narrow.unwrap_or_else(|| repository.listing())
+}
+
+fn repository_write(repository: &Subject, route: &Route<'_>, request: &Request) -> Vec<Tag> {
+    #[derive(Deserialize)]
+    struct NewCheck {
+        head_sha: String,
+    }
+
+    let is_post = request.method == Method::POST;
+    let narrow = match route.tail().as_slice() {
+        ["pulls", _, "merge" | "update-branch", ..] => None,
+        // The other issue is named only by an id, and may be in any repository.
+        ["issues", _, "dependencies" | "sub_issue" | "sub_issues", ..] => Some(Tag::everything()),
+        ["issues" | "pulls" | "labels" | "milestones"] if is_post => Some(repository.listing()),
+        ["releases", _, "assets"] | ["git", "blobs" | "commits" | "trees"] if is_post => Some(repository.listing()),
+        ["statuses", sha] => return tags::checks_changed(repository, sha),
+        ["check-runs" | "check-suites"] => {
+            let check = request.body.as_bytes().and_then(|body| serde_json::from_slice::<NewCheck>(body).ok());
+            return tags::checks_changed(repository, check.as_ref().map_or("", |check| &check.head_sha));
+        }
+        _ => route.item().map(|number| repository.item(number)).or_else(|| route.comment().map(Tag::id)),
+    };
+    vec![narrow.unwrap_or_else(|| repository.whole())]
+}
+
+fn global_read(tail: &[&str]) -> (Access, Vec<Tag>) {
+    match tail {
+        [] | ["app" | "emojis" | "graphql" | "meta" | "user" | "versions"] | ["orgs" | "users", _] => {
+            (Access::Read(DataClass::Metadata), Vec::new())
+        }
+        ["codes_of_conduct" | "gitignore" | "licenses", ..] => (Access::Read(DataClass::Metadata), Vec::new()),
+        _ => (Access::Read(DataClass::Item), vec![Tag::everything()]),
+    }
+}

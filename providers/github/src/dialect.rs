@@ -1,0 +1,115 @@
+use chrono::{DateTime, Utc};
+use forgegate_core::provider::{BudgetRules, CredentialPlaces, Dialect, Interpretation, Lessons, Plan, Rules, Token};
+use forgegate_core::transport::{HeaderMap, HeaderValue, Reply, Request, Url, header};
+use forgegate_core::{RateLimitInfo, Result};
+use serde_json::Value;
+
+use crate::site::Site;
+use crate::{classify, learn, limits};
+
+const API_VERSION: &str = "x-github-api-version";
+const USER_AGENT: &str = concat!("forgegate/", env!("CARGO_PKG_VERSION"));
+
+/// The members named like links whose value a user or an app chose.
+const USERS_LINKS: &[&str] =
+    &["details_url", "environment_url", "external_url", "image_url", "log_url", "mirror_url", "target_url", "vcs_url"];
+
+/// The members that hold a user's own JSON, whose names mean nothing.
+const USERS_OBJECTS: &[&str] = &[
+    "bundle",
+    "client_payload",
+    "config",
+    "custom_properties",
+    "inputs",
+    "metadata",
+    "payload",
+    "request",
+    "response",
+];
+
+#[derive(Debug)]
+pub(crate) struct GitHubDialect {
+    site: Site,
+}
+
+impl GitHubDialect {
+    pub(crate) fn new(base_url: Url) -> Self {
+        Self { site: Site::new(base_url) }
+    }
+}
+
+impl Dialect for GitHubDialect {
+    fn base_url(&self) -> &Url {
+        &self.site.rest
+    }
+
+    fn classify(&self, request: &Request) -> Result<Plan> {
+        classify::plan(&self.site, request)
+    }
+
+    fn interpret(&self, plan: &Plan, reply: &Reply, now: DateTime<Utc>) -> Interpretation {
+        limits::interpret(plan, reply, now)
+    }
+
+    fn learn(&self, request: &Request, plan: &Plan, reply: &Reply) -> Lessons {
+        learn::lessons(&self.site, request, plan, reply)
+    }
+
+    fn rules(&self) -> Rules {
+        limits::rules()
+    }
+
+    fn budget(&self, resource: &str) -> BudgetRules {
+        limits::budget(resource)
+    }
+
+    fn credential_places(&self) -> CredentialPlaces {
+        CredentialPlaces::new(&["authorization", "cookie"], &["access_token", "client_id", "client_secret"])
+    }
+
+    fn key_headers(&self) -> &'static [&'static str] {
+        &["accept", "graphql-features", "range", "time-zone", API_VERSION, "x-github-next-global-id"]
+    }
+
+    fn authorize(&self, token: &Token, headers: &mut HeaderMap) -> Result<()> {
+        headers.insert(header::AUTHORIZATION, token.header_value("Bearer ")?);
+        for (name, value) in
+            [("accept", "application/vnd.github+json"), ("user-agent", USER_AGENT), (API_VERSION, "2022-11-28")]
+        {
+            headers.entry(name).or_insert(HeaderValue::from_static(value));
+        }
+        Ok(())
+    }
+
+    fn write_quota(&self, quota: &RateLimitInfo, headers: &mut HeaderMap) {
+        limits::write_quota(quota, headers);
+    }
+
+    fn is_api_link(&self, path: &[&str]) -> bool {
+        let Some((name, above)) = path.split_last() else { return false };
+        let is_link = *name == "url" || name.ends_with("_url") || above.contains(&"_links");
+        is_link && !USERS_LINKS.contains(name) && !above.iter().any(|name| USERS_OBJECTS.contains(name))
+    }
+
+    fn resolve(&self, path: &str) -> Result<Url> {
+        self.site.resolve(path)
+    }
+
+    fn upload_url(&self) -> Option<&Url> {
+        self.site.uploads.as_ref()
+    }
+
+    fn error_message(&self, reply: &Reply) -> Option<String> {
+        let body: Value = reply.json().ok()?;
+        let details = body.get("errors").and_then(Value::as_array).into_iter().flatten();
+        let words: Vec<_> = std::iter::once(&body).chain(details).filter_map(describe).collect();
+        (!words.is_empty()).then(|| words.join("; "))
+    }
+}
+
+/// A 422 says only "Validation Failed". Its entries are sentences, or have one, or name a field and a code.
+fn describe(error: &Value) -> Option<String> {
+    let text = |name| error.get(name).and_then(Value::as_str);
+    let sentence = error.as_str().or_else(|| text("message")).map(str::to_owned);
+    sentence.or_else(|| Some(format!("{}: {}", text("field")?, text("code")?)))
+}

@@ -1,0 +1,35 @@
+use std::sync::Arc;
+
+use forgegate_core::provider::{ClientSetup, Defaults, Dialect, Plugin};
+use forgegate_core::transport::Url;
+
+use crate::dialect::GitHubDialect;
+use crate::site::Site;
+
+/// GitHub, Enterprise Cloud and Enterprise Server. A repository or project is named `OWNER/NAME`.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct GitHub;
+
+impl Plugin for GitHub {
+    fn name(&self) -> &'static str {
+        "github"
+    }
+
+    fn defaults(&self) -> Defaults {
+        Defaults::builder().base_url("https://api.github.com").token_env(&["GH_TOKEN", "GITHUB_TOKEN"]).build()
+    }
+
+    fn dialect(&self, base_url: Url) -> Arc<dyn Dialect> {
+        Arc::new(GitHubDialect::new(base_url))
+    }
+
+    fn token_command(&self, base_url: &Url) -> Option<Vec<String>> {
+        let host = Site::new(base_url.clone()).login_host()?;
+        Some(["gh", "auth", "token", "--hostname", &host].map(str::to_owned).into())
+    }
+
+    fn client_env(&self, setup: &ClientSetup) -> Vec<(String, String)> {
+        let root = setup.gateway_url.as_str().trim_end_matches('/');
+        vec![("GITHUB_API_URL".into(), root.into()), ("GITHUB_GRAPHQL_URL".into(), format!("{root}/graphql"))]
+    }
+}
