@@ -146,6 +146,13 @@ impl Context {
         Self { idempotency_key: Some(key.into()), ..self }
     }
 
+    /// The context for a read that a write needs first. It has the write's priority, and takes no expired answer.
+    #[must_use]
+    pub fn before_write(&self) -> Self {
+        let priority = self.priority.filter(|&priority| priority == Priority::Background).unwrap_or(Priority::Write);
+        Self { priority: Some(priority), stale_if_error: None, ..self.clone() }
+    }
+
     /// Who is calling.
     pub fn actor(&self) -> &str {
         &self.actor
