@@ -1,0 +1,14 @@
+#![doc = include_str!("../README.md")]
+
+mod classify;
+mod dialect;
+mod learn;
+mod limits;
+mod plugin;
+mod project;
+mod scm;
+mod tags;
+mod tracker;
+mod wire;
+
+pub use plugin::GitLab;

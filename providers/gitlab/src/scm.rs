@@ -1,0 +1,156 @@
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+use forgegate_core::transport::{Method, Request};
+use forgegate_core::{
+    Check, CheckLog, Comment, Context, Error, ErrorKind, Fetched, Listing, MaxAge, MergeMethod, MergeOptions,
+    MergeOutcome, Mergeability, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision, Scm,
+};
+use futures_util::try_join;
+use serde_json::json;
+
+use crate::project::Project;
+use crate::wire::{Approvals, Discussion, Job, MergeRequest, Pipeline, Reviewer};
+
+const MERGE_REQUESTS: &str = "merge_requests";
+
+impl Project {
+    async fn merge_request(&self, context: &Context, iid: u64) -> Result<Fetched<MergeRequest>> {
+        self.get(context, &[MERGE_REQUESTS, &iid.to_string()]).await
+    }
+
+    /// The jobs of `pipeline`, which is in the fork numbered `fork` or else here, and those that trigger others.
+    async fn jobs(&self, context: &Context, pipeline: &Pipeline, fork: Option<u64>) -> Result<Fetched<Listing<Check>>> {
+        let (other, id) = (fork.map(|id| self.other(id)), pipeline.id.to_string());
+        let list =
+            async |part| other.as_ref().unwrap_or(self).list::<Job>(context, &["pipelines", &id, part], &[]).await;
+        let (jobs, bridges) = try_join!(list("jobs"), list("bridges"))?;
+        let log_id = |job: &Job| fork.map_or_else(|| job.id.to_string(), |fork| format!("{fork}/{}", job.id));
+        Ok(jobs.zip(bridges).map(|(jobs, bridges)| {
+            let jobs = jobs.map(|job| job.check(Some(log_id(&job))));
+            let mut checks = joined(jobs, bridges.map(|bridge| bridge.check(None)));
+            // A pipeline whose configuration is invalid fails with no jobs at all.
+            if checks.items.is_empty() {
+                checks.items.extend(pipeline.check());
+            }
+            checks
+        }))
+    }
+
+    async fn statuses(&self, context: &Context, sha: &str) -> Result<Fetched<Listing<Check>>> {
+        let statuses = self.list::<Job>(context, &["repository", "commits", sha, "statuses"], &[]).await?;
+        Ok(statuses.map(|mut statuses| {
+            statuses.items.sort_by_key(|status| Reverse(status.id));
+            joined(Vec::new().into(), statuses.map(|status| status.check(None)))
+        }))
+    }
+}
+
+/// Adds the checks of `more` whose names are new. A commit's statuses repeat its jobs, of every pipeline.
+fn joined(mut checks: Listing<Check>, more: Listing<Check>) -> Listing<Check> {
+    let mut names: HashSet<String> = checks.items.iter().map(|check| check.name.clone()).collect();
+    checks.items.extend(more.items.into_iter().filter(|check| names.insert(check.name.clone())));
+    checks.is_truncated |= more.is_truncated;
+    checks
+}
+
+#[async_trait]
+impl Scm for Project {
+    async fn open_pulls(&self, context: &Context) -> Result<Fetched<Listing<PullRequest>>> {
+        let open = self.list::<MergeRequest>(context, &[MERGE_REQUESTS], &[("state", "opened")]).await?;
+        Ok(open.map(|open| open.map(Into::into)))
+    }
+
+    async fn pull_for_branch(&self, context: &Context, branch: &str) -> Result<Fetched<Option<PullRequest>>> {
+        let query = [("state", "opened"), ("source_branch", branch)];
+        let open = self.list::<MergeRequest>(context, &[MERGE_REQUESTS], &query).await?;
+        let is_wanted = |pull: &PullRequest| pull.head_branch == branch && !pull.is_from_fork;
+        Ok(open.map(|open| open.items.into_iter().map(Into::into).find(is_wanted)))
+    }
+
+    async fn summary(&self, context: &Context, number: u64) -> Result<Fetched<PullRequest>> {
+        Ok(self.merge_request(context, number).await?.map(Into::into))
+    }
+
+    async fn checks(&self, context: &Context, number: u64) -> Result<Fetched<Listing<Check>>> {
+        let request = self.merge_request(context, number).await?;
+        let Some(sha) = &request.value.sha else { return Ok(request.map(|_| Vec::new().into())) };
+        let checks = match request.value.current_pipeline() {
+            Some(pipeline) => {
+                let fork = pipeline.project_id.filter(|&id| id != request.value.target_project_id);
+                let (jobs, statuses) = try_join!(self.jobs(context, pipeline, fork), self.statuses(context, sha))?;
+                jobs.zip(statuses).map(|(jobs, statuses)| joined(jobs, statuses))
+            }
+            None => self.statuses(context, sha).await?,
+        };
+        Ok(request.zip(checks).map(|(_, checks)| checks))
+    }
+
+    async fn review_decision(&self, context: &Context, number: u64) -> Result<Fetched<ReviewDecision>> {
+        let iid = number.to_string();
+        let approvals = [MERGE_REQUESTS, &iid, "approvals"];
+        let (request, approvals) =
+            try_join!(self.merge_request(context, number), self.get::<Approvals>(context, &approvals))?;
+        let reviewers = if request.value.has_reviewers() {
+            self.list::<Reviewer>(context, &[MERGE_REQUESTS, &iid, "reviewers"], &[]).await?.map(|list| list.items)
+        } else {
+            Fetched::new(Vec::new(), request.freshness.clone())
+        };
+        let parts = request.zip(approvals).zip(reviewers);
+        Ok(parts.map(|((request, approvals), reviewers)| request.review_decision(&approvals, &reviewers)))
+    }
+
+    async fn mergeability(&self, context: &Context, number: u64) -> Result<Fetched<Mergeability>> {
+        Ok(self.merge_request(context, number).await?.map(|request| request.mergeability()))
+    }
+
+    async fn pending_comments(&self, context: &Context, number: u64) -> Result<Fetched<Listing<ReviewComment>>> {
+        let threads = self.list(context, &[MERGE_REQUESTS, &number.to_string(), "discussions"], &[]).await?;
+        Ok(threads.map(|threads| threads.filter_map(Discussion::pending_comment)))
+    }
+
+    async fn comment(&self, context: &Context, number: u64, body: &str) -> Result<Comment> {
+        self.note(context, MERGE_REQUESTS, &number.to_string(), body).await
+    }
+
+    async fn merge(&self, context: &Context, number: u64, options: &MergeOptions) -> Result<MergeOutcome> {
+        let squash = match options.method {
+            MergeMethod::Merge => false,
+            MergeMethod::Squash => true,
+            _ => return Err(Error::unsupported("GitLab", "choosing a rebase for one merge; it is a project setting")),
+        };
+        let body = match &options.expected_head {
+            Some(sha) => json!({ "squash": squash, "sha": sha }),
+            None => json!({ "squash": squash }),
+        };
+        let route = [MERGE_REQUESTS, &number.to_string(), "merge"];
+        match self.write::<MergeRequest>(context, Method::PUT, &route, &body).await {
+            Ok(merged) => Ok(merged.merge_outcome()),
+            Err(error) if error.status() == Some(422) => Err(error.with_kind(ErrorKind::Conflict)),
+            // "You may not merge this" and "bad token" are the same reply, so a read tells them apart.
+            Err(error) if error.status() == Some(401) => {
+                match self.merge_request(&context.clone().with_max_age(MaxAge::Latest), number).await {
+                    Err(error) if error.kind() == ErrorKind::Unauthorized => Err(error),
+                    _ => Err(Error::new(ErrorKind::Forbidden, format!("this user may not merge !{number}"))
+                        .with_status(401)
+                        .with_request_id(error.request_id().map(str::to_owned))),
+                }
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn check_log(&self, context: &Context, check: &Check) -> Result<Fetched<CheckLog>> {
+        let Some(id) = &check.id else { return Err(Error::unsupported("GitLab", "logs of checks other than CI jobs")) };
+        let url = match id.split_once('/').and_then(|(fork, job)| Some((fork.parse().ok()?, job))) {
+            Some((fork, job)) => self.other(fork).url(&["jobs", job, "trace"]),
+            None => self.url(&["jobs", id, "trace"]),
+        };
+        self.connection.log(context, Request::get(url?)).await
+    }
+
+    async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {
+        self.connection.known_quota().await
+    }
+}

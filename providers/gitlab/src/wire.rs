@@ -1,0 +1,328 @@
+//! GitLab's JSON, and its mapping to the models. States are strings, so that a new one is no error.
+
+use chrono::{DateTime, Utc};
+use forgegate_core::provider::headers;
+use forgegate_core::transport::Reply;
+use forgegate_core::{
+    Blocker, Check, CheckStatus, Comment, IssueState, MergeOutcome, Mergeability, PullRequest, PullState,
+    ReviewComment, ReviewDecision,
+};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+#[derive(Deserialize)]
+pub(crate) struct User {
+    pub(crate) id: u64,
+    pub(crate) username: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct MergeRequest {
+    iid: u64,
+    title: String,
+    state: String,
+    web_url: String,
+    source_branch: String,
+    target_branch: String,
+    /// Null while it is being prepared, or if its branch is gone.
+    pub(crate) sha: Option<String>,
+    draft: Option<bool>,
+    work_in_progress: Option<bool>,
+    /// Null once a fork is deleted.
+    source_project_id: Option<u64>,
+    pub(crate) target_project_id: u64,
+    author: Option<User>,
+    reviewers: Option<Vec<IgnoredAny>>,
+    updated_at: Option<DateTime<Utc>>,
+    has_conflicts: Option<bool>,
+    detailed_merge_status: Option<String>,
+    head_pipeline: Option<Pipeline>,
+    merge_commit_sha: Option<String>,
+    squash_commit_sha: Option<String>,
+}
+
+impl MergeRequest {
+    fn is_draft(&self) -> bool {
+        self.draft.or(self.work_in_progress).unwrap_or_default()
+    }
+
+    pub(crate) fn has_reviewers(&self) -> bool {
+        self.reviewers.as_ref().is_some_and(|reviewers| !reviewers.is_empty())
+    }
+
+    /// The head pipeline, unless a push has left it behind. One that tests the merged result has a commit of its own.
+    pub(crate) fn current_pipeline(&self) -> Option<&Pipeline> {
+        self.head_pipeline.as_ref().filter(|pipeline| {
+            let merge_ref = pipeline.r#ref.as_deref().and_then(|name| name.strip_prefix("refs/merge-requests/"));
+            pipeline.sha.is_none() || pipeline.sha == self.sha || merge_ref.is_some_and(|name| !name.ends_with("/head"))
+        })
+    }
+
+    pub(crate) fn review_decision(&self, approvals: &Approvals, reviewers: &[Reviewer]) -> ReviewDecision {
+        let status = self.detailed_merge_status.as_deref();
+        if status == Some("requested_changes") || reviewers.iter().any(|it| it.state == "requested_changes") {
+            ReviewDecision::ChangesRequested
+        } else if approvals.approvals_left.is_some_and(|left| left > 0) {
+            ReviewDecision::ReviewRequired
+        } else if !approvals.approved_by.is_empty() {
+            // `approved` is no guide: it is true whenever no approval is required.
+            ReviewDecision::Approved
+        } else if self.has_reviewers() {
+            ReviewDecision::ReviewRequired
+        } else {
+            ReviewDecision::None
+        }
+    }
+
+    pub(crate) fn mergeability(&self) -> Mergeability {
+        if matches!(self.state.as_str(), "merged" | "closed") {
+            return Mergeability::new(vec![Blocker::NotOpen], false);
+        }
+        // The status names only the first reason. While it is unsettled, `has_conflicts` is about an older commit.
+        let status = self.detailed_merge_status.as_deref();
+        let has_conflicts = self.has_conflicts == Some(true) && !status.is_some_and(is_unsettled);
+        let mut blockers = Vec::from_iter(status.and_then(|status| self.blocker(status)));
+        for (applies, blocker) in [(self.is_draft(), Blocker::Draft), (has_conflicts, Blocker::Conflicts)] {
+            if applies && !blockers.contains(&blocker) {
+                blockers.push(blocker);
+            }
+        }
+        Mergeability::new(blockers, status == Some("mergeable"))
+    }
+
+    fn blocker(&self, status: &str) -> Option<Blocker> {
+        let pipeline = self.current_pipeline().map(|pipeline| check_status(&pipeline.status));
+        Some(match status {
+            _ if status == "mergeable" || is_unsettled(status) => return None,
+            "ci_must_pass" if matches!(pipeline, Some(CheckStatus::Failed | CheckStatus::Cancelled)) => {
+                Blocker::ChecksFailing
+            }
+            "ci_must_pass" | "ci_still_running" => Blocker::ChecksPending,
+            "conflict" => Blocker::Conflicts,
+            "need_rebase" => Blocker::Behind,
+            "discussions_not_resolved" => Blocker::UnresolvedThreads,
+            "draft_status" => Blocker::Draft,
+            "not_open" => Blocker::NotOpen,
+            "not_approved" | "code_owners_approval" => Blocker::ReviewRequired,
+            "requested_changes" => Blocker::ChangesRequested,
+            other => Blocker::Other(other.replace('_', " ")),
+        })
+    }
+
+    pub(crate) fn merge_outcome(self) -> MergeOutcome {
+        match self.state.as_str() {
+            // A fast-forward makes no commit of its own.
+            "merged" => MergeOutcome::Merged { sha: self.merge_commit_sha.or(self.squash_commit_sha).or(self.sha) },
+            _ => MergeOutcome::InProgress,
+        }
+    }
+}
+
+/// Whether a `detailed_merge_status` means that GitLab is still working it out.
+pub(crate) fn is_unsettled(status: &str) -> bool {
+    matches!(status, "unchecked" | "checking" | "preparing" | "approvals_syncing")
+}
+
+impl From<MergeRequest> for PullRequest {
+    fn from(request: MergeRequest) -> Self {
+        let state = match request.state.as_str() {
+            // It is locked for the moment that a merge takes.
+            "opened" | "locked" => PullState::Open,
+            "merged" => PullState::Merged,
+            "closed" => PullState::Closed,
+            _ => PullState::Unknown,
+        };
+        Self::builder()
+            .number(request.iid)
+            .is_draft(request.is_draft())
+            .title(request.title)
+            .state(state)
+            .url(request.web_url)
+            .head_branch(request.source_branch)
+            .head_sha(request.sha.unwrap_or_default())
+            .base_branch(request.target_branch)
+            .is_from_fork(request.source_project_id != Some(request.target_project_id))
+            .maybe_author(request.author.map(|user| user.username))
+            .maybe_updated_at(request.updated_at)
+            .build()
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Pipeline {
+    pub(crate) id: u64,
+    pub(crate) project_id: Option<u64>,
+    sha: Option<String>,
+    r#ref: Option<String>,
+    source: Option<String>,
+    status: String,
+    web_url: Option<String>,
+}
+
+impl Pipeline {
+    /// The pipeline as one check, unless it only gathers the statuses that outside services report.
+    pub(crate) fn check(&self) -> Option<Check> {
+        let check = Check::builder().name("pipeline").status(check_status(&self.status));
+        (self.source.as_deref() != Some("external")).then(|| check.maybe_url(self.web_url.as_ref()).build())
+    }
+}
+
+/// A CI job, a trigger job or a commit status.
+#[derive(Deserialize)]
+pub(crate) struct Job {
+    pub(crate) id: u64,
+    name: String,
+    status: String,
+    allow_failure: Option<bool>,
+    web_url: Option<String>,
+    target_url: Option<String>,
+}
+
+impl Job {
+    pub(crate) fn check(&self, log_id: Option<String>) -> Check {
+        Check::builder()
+            .name(&self.name)
+            .status(check_status(&self.status))
+            .maybe_id(log_id)
+            .maybe_url(self.web_url.as_ref().or(self.target_url.as_ref()))
+            .may_fail(self.allow_failure.unwrap_or_default())
+            .build()
+    }
+}
+
+fn check_status(status: &str) -> CheckStatus {
+    match status {
+        "created"
+        | "pending"
+        | "preparing"
+        | "waiting_for_resource"
+        | "waiting_for_callback"
+        | "scheduled"
+        | "manual" => CheckStatus::Pending,
+        "running" => CheckStatus::Running,
+        "success" => CheckStatus::Passed,
+        "failed" => CheckStatus::Failed,
+        "canceled" | "canceling" => CheckStatus::Cancelled,
+        "skipped" => CheckStatus::Skipped,
+        _ => CheckStatus::Unknown,
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Approvals {
+    /// Missing in the Community Edition.
+    approvals_left: Option<i64>,
+    #[serde(default)]
+    approved_by: Vec<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Reviewer {
+    state: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Discussion {
+    id: String,
+    notes: Vec<Note>,
+}
+
+impl Discussion {
+    pub(crate) fn pending_comment(self) -> Option<ReviewComment> {
+        let is_unresolved = self.notes.iter().any(|note| note.resolvable == Some(true) && note.resolved != Some(true));
+        let first = self.notes.into_iter().next().filter(|_| is_unresolved)?;
+        let position = first.position.unwrap_or_default();
+        let comment = ReviewComment::builder()
+            .id(self.id)
+            .body(first.body)
+            .maybe_author(first.author.map(|user| user.username))
+            .maybe_path(position.new_path.or(position.old_path))
+            .maybe_line(position.new_line.or(position.old_line));
+        Some(comment.build())
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Note {
+    id: u64,
+    body: String,
+    author: Option<User>,
+    resolvable: Option<bool>,
+    resolved: Option<bool>,
+    position: Option<Position>,
+}
+
+#[derive(Default, Deserialize)]
+struct Position {
+    new_path: Option<String>,
+    old_path: Option<String>,
+    new_line: Option<u64>,
+    old_line: Option<u64>,
+}
+
+impl From<Note> for Comment {
+    fn from(note: Note) -> Self {
+        Self::builder().id(note.id.to_string()).body(note.body).build()
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Issue {
+    iid: u64,
+    title: String,
+    description: Option<String>,
+    state: String,
+    web_url: String,
+    #[serde(default)]
+    labels: Vec<String>,
+    assignees: Option<Vec<User>>,
+    author: Option<User>,
+    updated_at: Option<DateTime<Utc>>,
+}
+
+impl From<Issue> for forgegate_core::Issue {
+    fn from(issue: Issue) -> Self {
+        let state = match issue.state.as_str() {
+            "opened" => IssueState::Open,
+            "closed" => IssueState::Closed,
+            _ => IssueState::Unknown,
+        };
+        Self::builder()
+            .id(issue.iid.to_string())
+            .title(issue.title)
+            .body(issue.description.unwrap_or_default())
+            .state(state)
+            .url(issue.web_url)
+            .labels(issue.labels)
+            .maybe_assignee(issue.assignees.into_iter().flatten().next().map(|user| user.username))
+            .maybe_author(issue.author.map(|user| user.username))
+            .maybe_updated_at(issue.updated_at)
+            .build()
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct GraphqlOutcome {
+    pub(crate) errors: Option<Vec<GraphqlError>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct GraphqlError {
+    pub(crate) message: String,
+}
+
+/// The number of the next page. On the last, `X-Next-Page` is empty.
+pub(crate) fn next_page(reply: &Reply) -> Option<u64> {
+    headers::number(reply, "x-next-page").or_else(|| {
+        let link = headers::next_link(reply)?;
+        link.query_pairs().find(|(name, _)| name == "page")?.1.parse().ok()
+    })
+}
+
+/// The words of a failure. `message` may be an object, such as each field's faults.
+pub(crate) fn error_message(body: &Value) -> Option<String> {
+    let places = ["/message/error", "/message", "/error_description", "/error", "/errors/0/message"];
+    let words = places.into_iter().find_map(|place| body.pointer(place))?;
+    Some(words.as_str().map_or_else(|| words.to_string(), str::to_owned))
+}
