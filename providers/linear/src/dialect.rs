@@ -1,0 +1,59 @@
+use chrono::{DateTime, Utc};
+use forgegate_core::provider::{BudgetRules, Dialect, Interpretation, Lessons, Plan, Rules, Token};
+use forgegate_core::transport::{HeaderMap, Reply, Request, Url, header};
+use forgegate_core::{RateLimitInfo, Result};
+
+use crate::wire::Fault;
+use crate::{classify, learn, limits};
+
+pub(crate) struct LinearDialect {
+    pub(crate) base_url: Url,
+}
+
+impl Dialect for LinearDialect {
+    fn base_url(&self) -> &Url {
+        &self.base_url
+    }
+
+    fn classify(&self, request: &Request) -> Result<Plan> {
+        classify::classify(request)
+    }
+
+    fn interpret(&self, plan: &Plan, reply: &Reply, now: DateTime<Utc>) -> Interpretation {
+        limits::interpret(plan, reply, now)
+    }
+
+    fn learn(&self, _: &Request, plan: &Plan, reply: &Reply) -> Lessons {
+        learn::learn(plan, reply)
+    }
+
+    fn rules(&self) -> Rules {
+        limits::rules()
+    }
+
+    fn budget(&self, _: &str) -> BudgetRules {
+        limits::budget()
+    }
+
+    fn key_headers(&self) -> &'static [&'static str] {
+        // A DPoP proof is good for one request, so the token alone must not unlock that request's answer.
+        &["accept", "dpop", "public-file-urls-expire-in"]
+    }
+
+    fn authorize(&self, token: &Token, headers: &mut HeaderMap) -> Result<()> {
+        // Linear refuses an API key that is sent as a bearer. Older OAuth tokens are 64 hex digits.
+        let secret = token.expose();
+        let is_oauth =
+            secret.starts_with("lin_oauth_") || (secret.len() == 64 && secret.chars().all(|c| c.is_ascii_hexdigit()));
+        headers.insert(header::AUTHORIZATION, token.header_value(if is_oauth { "Bearer " } else { "" })?);
+        Ok(())
+    }
+
+    fn write_quota(&self, quota: &RateLimitInfo, headers: &mut HeaderMap) {
+        limits::write_quota(quota, headers);
+    }
+
+    fn error_message(&self, reply: &Reply) -> Option<String> {
+        Fault::all_in(reply)?.first().map(Fault::words)
+    }
+}

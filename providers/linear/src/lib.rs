@@ -1,0 +1,14 @@
+#![doc = include_str!("../README.md")]
+
+mod classify;
+mod dialect;
+mod filter;
+mod ids;
+mod learn;
+mod limits;
+mod plugin;
+mod team;
+mod tracker;
+mod wire;
+
+pub use plugin::Linear;

@@ -1,0 +1,139 @@
+use async_trait::async_trait;
+use forgegate_core::{
+    Comment, Context, Error, ErrorKind, Fetched, Issue, IssueFilter, IssueUpdate, MaxAge, NewIssue, Page,
+    RateLimitInfo, Result, StateFilter, Tracker,
+};
+use serde_json::{Map, Value, json};
+
+use crate::filter;
+use crate::ids::{IssueId, client_id};
+use crate::team::{Team, only_team};
+use crate::wire::{
+    CommentById, CreateComment, CreateIssue, Issues, Teams, UpdateIssue, comment_by_id, create_comment, create_issue,
+    issues, teams, update_issue,
+};
+
+impl Team {
+    /// Asks for a list of one, because `issue(id:)` cannot be null: a missing issue would null a whole batch.
+    async fn find(&self, context: &Context, id: &IssueId) -> Result<Fetched<Issue>> {
+        let variables = issues::Variables { filter: filter::issue(id), first: 1, after: None, include_archived: true };
+        self.run::<Issues>(context, variables).await?.try_map(|found| {
+            let issue = found.issues.nodes.into_iter().next().map(Into::into);
+            issue.ok_or_else(|| {
+                Error::new(ErrorKind::NotFound, format!("Linear has no issue {id} that this token can see"))
+            })
+        })
+    }
+
+    /// The key of the issue's own team, whose states and labels apply to it.
+    async fn team_of(&self, context: &Context, id: &IssueId) -> Result<String> {
+        let identifier = match id {
+            IssueId::Identifier { team, .. } => return Ok(team.clone()),
+            IssueId::Uuid(_) => self.find(&context.before_write(), id).await?.value.id,
+        };
+        Ok(identifier.split('-').next().unwrap_or_default().to_owned())
+    }
+}
+
+fn written(issue: Option<impl Into<Issue>>) -> Result<Issue> {
+    issue.map(Into::into).ok_or_else(|| Error::new(ErrorKind::InvalidReply, "Linear's reply to the write has no issue"))
+}
+
+/// The context for reading what an earlier attempt at a write created.
+fn read_back(context: &Context) -> Context {
+    context.before_write().with_max_age(MaxAge::Latest)
+}
+
+#[async_trait]
+impl Tracker for Team {
+    async fn issue(&self, context: &Context, id: &str) -> Result<Fetched<Issue>> {
+        self.find(context, &self.issue_id(id)?).await
+    }
+
+    async fn issues(&self, context: &Context, filter: &IssueFilter) -> Result<Fetched<Page<Issue>>> {
+        let variables = issues::Variables {
+            filter: filter::issues(&self.key, filter),
+            first: filter.page_size().into(),
+            after: filter.cursor.clone(),
+            // Linear archives finished issues after a while.
+            include_archived: filter.state != StateFilter::Open,
+        };
+        let found = self.run::<Issues>(context, variables).await?;
+        if found.value.issues.nodes.is_empty() {
+            // A team that does not exist must not pass for one with no issues.
+            let variables = teams::Variables { filter: filter::team(&self.key) };
+            only_team(self.run::<Teams>(context, variables).await?.value, &self.key)?;
+        }
+        Ok(found.map(|issues::ResponseData { issues }| {
+            let next = issues.page_info.end_cursor.filter(|_| issues.page_info.has_next_page);
+            Page::new(issues.nodes.into_iter().map(Into::into).collect(), next)
+        }))
+    }
+
+    async fn create_issue(&self, context: &Context, issue: &NewIssue) -> Result<Issue> {
+        let id = client_id(context, &self.key);
+        let (labels, _) = self.label_ids(context, &self.key, &issue.labels, &[]).await?;
+        let assignee = match &issue.assignee {
+            Some(name) => Some(self.user_id(context, name).await?),
+            None => None,
+        };
+        let input = json!({
+            "id": id.to_string(),
+            "teamId": self.id(context).await?,
+            "title": issue.title,
+            "description": issue.body,
+            "labelIds": labels,
+            "assigneeId": assignee,
+        });
+        match self.run::<CreateIssue>(context, create_issue::Variables { input }).await {
+            Ok(created) => written(created.value.issue_create.issue),
+            Err(error) if error.kind() == ErrorKind::Conflict => {
+                Ok(self.find(&read_back(context), &IssueId::Uuid(id)).await?.value)
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    async fn update_issue(&self, context: &Context, id: &str, update: &IssueUpdate) -> Result<Issue> {
+        let (id, mut input) = (self.issue_id(id)?, Map::new());
+        let team = self.team_of(context, &id).await?;
+        if let Some(state) = update.state {
+            input.insert("stateId".to_owned(), self.state_id(context, &team, state).await?.into());
+        }
+        let (added, mut removed) = self.label_ids(context, &team, &update.add_labels, &update.remove_labels).await?;
+        removed.retain(|label| !added.contains(label));
+        let labels = [("addedLabelIds", added), ("removedLabelIds", removed)];
+        input.extend(
+            labels.into_iter().filter(|(_, ids)| !ids.is_empty()).map(|(name, ids)| (name.to_owned(), ids.into())),
+        );
+        if let Some(name) = &update.assignee {
+            input.insert("assigneeId".to_owned(), self.user_id(context, name).await?.into());
+        } else if update.unassign {
+            input.insert("assigneeId".to_owned(), Value::Null);
+        }
+        let variables = update_issue::Variables { id: id.to_string(), input: input.into() };
+        written(self.run::<UpdateIssue>(context, variables).await?.value.issue_update.issue)
+    }
+
+    async fn comment(&self, context: &Context, id: &str, body: &str) -> Result<Comment> {
+        let issue = self.issue_id(id)?.to_string();
+        let id = client_id(context, &issue).to_string();
+        let input = json!({ "id": id, "issueId": issue, "body": body });
+        match self.run::<CreateComment>(context, create_comment::Variables { input }).await {
+            Ok(created) => Ok(created.value.comment_create.comment.into()),
+            Err(error) if error.kind() == ErrorKind::Conflict => {
+                let found = self.run::<CommentById>(&read_back(context), comment_by_id::Variables { id }).await?;
+                Ok(found.value.comment.into())
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn deduplicates_writes(&self) -> bool {
+        true
+    }
+
+    async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {
+        self.connection.known_quota().await
+    }
+}
