@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 
 pub mod conformance;
+pub mod github;
 mod odd;
 #[doc(hidden)]
 pub mod recorded;

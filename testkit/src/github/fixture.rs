@@ -1,0 +1,103 @@
+//! The conformance suite's view of the simulated GitHub.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forgegate_core::{CheckStatus, Clock, Error, ErrorKind, Result, ReviewDecision};
+
+use super::{ACCOUNT, READ_ONLY_TOKEN, TOKEN};
+use super::{Check, GitHub, Mergeable, Outcome, Pull, Repo, Resource, ReviewState, State, Thread, World};
+use crate::Simulator;
+use crate::conformance::{Capability, Fixture, IssueSeed, PullSeed, SeededPull, Site, ThreadSeed};
+
+const REPO: &str = "octo/app";
+
+impl GitHub {
+    /// A running GitHub whose only repository, `octo/app`, is empty, as the conformance suite needs.
+    pub fn fixture() -> Simulator<Self> {
+        let mut world = World::new(Clock::system());
+        world.add_repo(REPO);
+        Self::new(world).start()
+    }
+}
+
+impl Simulator<GitHub> {
+    fn seed<T>(&self, change: impl FnOnce(&mut Repo) -> T) -> Result<T> {
+        let missing = || Error::new(ErrorKind::NotFound, "the simulated GitHub has no repository octo/app");
+        self.state().world.repo_mut(REPO).map(change).ok_or_else(missing)
+    }
+}
+
+#[async_trait]
+impl Fixture for Simulator<GitHub> {
+    fn site(&self) -> Site {
+        Site::builder()
+            .transport(Arc::new(self.clone()))
+            .base_url(self.base_url().clone())
+            .clock(self.clock().clone())
+            .token(TOKEN)
+            .read_only_token(READ_ONLY_TOKEN)
+            .repo(REPO)
+            .assignee("hubot")
+            .build()
+    }
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[Scm, CheckLogs, Mergeability, SquashMerge, RebaseMerge, Tracker, CancelledState, QuotaReadings]
+    }
+
+    async fn add_pull(&self, seed: &PullSeed) -> Result<SeededPull> {
+        self.seed(|repo| {
+            let item = repo.add_pull(&seed.title, &seed.branch, |pull| shape(pull, seed));
+            SeededPull::new(item.number, item.pull.as_ref().map_or("", |pull| &pull.head.sha))
+        })
+    }
+
+    async fn add_issue(&self, seed: &IssueSeed) -> Result<String> {
+        self.seed(|repo| {
+            let item = repo.add_issue(&seed.title);
+            let assignees = seed.is_assigned.then(|| vec!["hubot".to_owned()]);
+            item.edit(None, Some(&seed.body), Some(seed.labels.clone()), assignees);
+            item.state = if seed.is_closed { State::Closed } else { State::Open };
+            item.number.to_string()
+        })
+    }
+
+    async fn exhaust(&self) -> bool {
+        Resource::ALL.into_iter().for_each(|resource| self.state().set_remaining(ACCOUNT, resource, 0));
+        true
+    }
+
+    async fn restore(&self) {
+        self.state().restore(ACCOUNT);
+    }
+}
+
+fn shape(pull: &mut Pull, seed: &PullSeed) {
+    pull.draft = seed.is_draft;
+    pull.fork_owner = seed.is_from_fork.then(|| "hubot".to_owned());
+    pull.mergeable = if seed.has_conflicts { Mergeable::Conflicting } else { Mergeable::Yes };
+    for check in &seed.checks {
+        let outcome = match check.status {
+            CheckStatus::Passed => Outcome::Success,
+            CheckStatus::Failed => Outcome::Failure,
+            _ => Outcome::Running,
+        };
+        pull.head.checks.push(Check {
+            required: true,
+            log: Some(check.log.clone()),
+            ..Check::run(&check.name, outcome)
+        });
+    }
+    match seed.review {
+        ReviewDecision::Approved => pull.review("hubot", ReviewState::Approved),
+        ReviewDecision::ChangesRequested => pull.review("hubot", ReviewState::ChangesRequested),
+        _ => {}
+    }
+    pull.review_required = !pull.reviews.is_empty();
+    for thread in &seed.threads {
+        let (path, line, resolved) = (ThreadSeed::PATH.to_owned(), thread.line, thread.is_resolved);
+        pull.threads.push(Thread { path, line, resolved, ..Thread::new("hubot", &thread.body) });
+    }
+}

@@ -1,0 +1,239 @@
+//! Primary budgets and secondary limits, which belong to an account.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::TimeExt;
+use serde_json::{Value, json};
+
+use crate::{Answer, Call, FixedWindow};
+
+const MINUTE: Duration = Duration::from_secs(60);
+const HOUR: Duration = Duration::from_secs(3600);
+const MOST_IDLE_METERS: usize = 1000;
+
+/// The account of requests without a token.
+pub(super) const ANONYMOUS: &str = "";
+
+/// A primary budget.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Resource {
+    /// REST requests, but for searches.
+    Core,
+    /// GraphQL points.
+    Graphql,
+    /// REST searches.
+    Search,
+}
+
+impl Resource {
+    /// Every budget.
+    pub const ALL: [Self; 3] = [Self::Core, Self::Graphql, Self::Search];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Core => "core",
+            Self::Graphql => "graphql",
+            Self::Search => "search",
+        }
+    }
+}
+
+/// The limits of each account, by default GitHub's. A change to a budget's size applies from its next window.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Limits {
+    /// With false, nothing is limited and no quota is stated, as on a new Enterprise Server.
+    pub enabled: bool,
+    /// REST requests per `window`.
+    pub core: u64,
+    /// GraphQL points per `window`.
+    pub graphql: u64,
+    /// Searches a minute.
+    pub search: u64,
+    /// How long the windows of `core` and `graphql` last.
+    pub window: Duration,
+    /// Requests in flight.
+    pub in_flight: usize,
+    /// Points in any minute for one REST endpoint. A read costs 1, a write 5.
+    pub rest_points_per_minute: u64,
+    /// Points in any minute for GraphQL. A query costs 1, a mutation 5.
+    pub graphql_points_per_minute: u64,
+    /// Issues, pull requests, comments and reviews created in any minute.
+    pub creations_per_minute: u64,
+    /// The same in any hour.
+    pub creations_per_hour: u64,
+    /// The sum of response times in any minute. GitHub allows about 90 s; by default it is not limited.
+    pub response_time_per_minute: Option<Duration>,
+    /// How long an account is refused after it passes a secondary limit.
+    pub penalty: Duration,
+    /// Whether secondary refusals carry `Retry-After`.
+    pub sends_retry_after: bool,
+    /// A GraphQL document with more root fields gets a 502, and is charged all the same.
+    pub most_roots: usize,
+    /// How long an App's installation token lasts.
+    pub installation_token_lifetime: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            enabled: true,
+            core: 5000,
+            graphql: 5000,
+            search: 30,
+            window: HOUR,
+            in_flight: 100,
+            rest_points_per_minute: 900,
+            graphql_points_per_minute: 2000,
+            creations_per_minute: 80,
+            creations_per_hour: 500,
+            response_time_per_minute: None,
+            penalty: MINUTE,
+            sends_retry_after: true,
+            most_roots: usize::MAX,
+            installation_token_lifetime: HOUR,
+        }
+    }
+}
+
+impl Limits {
+    pub(super) fn new_window(&self, account: &str, resource: Resource) -> FixedWindow {
+        let limit = match (resource, account == ANONYMOUS) {
+            (Resource::Core, false) => self.core,
+            (Resource::Core, true) => 60,
+            (Resource::Graphql, false) => self.graphql,
+            (Resource::Graphql, true) => 0,
+            (Resource::Search, false) => self.search,
+            (Resource::Search, true) => 10,
+        };
+        FixedWindow::new(limit, self.window_length(resource))
+    }
+
+    pub(super) fn window_length(&self, resource: Resource) -> Duration {
+        if resource == Resource::Search { MINUTE } else { self.window }
+    }
+}
+
+/// What a request asks of the secondary limits.
+pub(super) struct Load {
+    /// The REST endpoint; `None` for GraphQL.
+    pub(super) endpoint: Option<String>,
+    pub(super) is_write: bool,
+    pub(super) creations: u64,
+    pub(super) latency: Duration,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+enum Meter {
+    Points(Option<String>),
+    CreationsPerMinute,
+    CreationsPerHour,
+    ResponseMilliseconds,
+}
+
+/// A sum over a sliding window, which is the strictest reading of "per minute".
+#[derive(Debug, Default)]
+struct Recent {
+    /// When each amount stops counting.
+    amounts: VecDeque<(DateTime<Utc>, u64)>,
+    sum: u64,
+}
+
+impl Recent {
+    fn sum(&mut self, now: DateTime<Utc>) -> u64 {
+        while let Some((_, amount)) = self.amounts.pop_front_if(|(until, _)| *until <= now) {
+            self.sum = self.sum.saturating_sub(amount);
+        }
+        self.sum
+    }
+}
+
+/// A time during which every request gets a secondary refusal.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Block {
+    pub(super) until: DateTime<Utc>,
+    pub(super) sends_retry_after: bool,
+    pub(super) is_for_creation: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Account {
+    pub(super) budgets: HashMap<Resource, FixedWindow>,
+    pub(super) block: Option<Block>,
+    meters: HashMap<Meter, Recent>,
+}
+
+impl Account {
+    /// Counts `load`, or gives the secondary refusal that it meets.
+    pub(super) fn admit(&mut self, limits: &Limits, call: &Call, load: Load) -> Option<Answer> {
+        let now = call.now;
+        if let Some(block) = self.block.filter(|block| now < block.until) {
+            return Some(block.refusal(now));
+        }
+        if self.meters.len() > MOST_IDLE_METERS {
+            self.meters.retain(|_, recent| recent.sum(now) > 0);
+        }
+        let milliseconds = |time: Duration| u64::try_from(time.as_millis()).unwrap_or(u64::MAX);
+        let points =
+            if load.endpoint.is_some() { limits.rest_points_per_minute } else { limits.graphql_points_per_minute };
+        let response_time = limits.response_time_per_minute.map_or(u64::MAX, milliseconds);
+        let charges = [
+            (Meter::Points(load.endpoint), if load.is_write { 5 } else { 1 }, points, MINUTE),
+            (Meter::CreationsPerMinute, load.creations, limits.creations_per_minute, MINUTE),
+            (Meter::CreationsPerHour, load.creations, limits.creations_per_hour, HOUR),
+            (Meter::ResponseMilliseconds, milliseconds(load.latency), response_time, MINUTE),
+        ];
+        let charges = charges.into_iter().filter(|(_, amount, ..)| *amount > 0);
+        let passed = charges.clone().find(|(meter, amount, limit, _)| {
+            self.meters.get_mut(meter).map_or(0, |recent| recent.sum(now)).saturating_add(*amount) > *limit
+        });
+        if passed.is_some() || call.in_flight > limits.in_flight {
+            let is_for_creation = matches!(passed, Some((Meter::CreationsPerMinute | Meter::CreationsPerHour, ..)));
+            let block =
+                Block { until: now.plus(limits.penalty), sends_retry_after: limits.sends_retry_after, is_for_creation };
+            return Some(self.block.insert(block).refusal(now));
+        }
+        for (meter, amount, _, length) in charges {
+            let recent = self.meters.entry(meter).or_default();
+            recent.amounts.push_back((now.plus(length), amount));
+            recent.sum = recent.sum.saturating_add(amount);
+        }
+        None
+    }
+}
+
+impl Block {
+    fn refusal(self, now: DateTime<Utc>) -> Answer {
+        let ending = if self.is_for_creation {
+            " and have been temporarily blocked from content creation. Please retry your request again later."
+        } else {
+            ". Please wait a few minutes before you try again."
+        };
+        let body = json!({
+            "message": format!("You have exceeded a secondary rate limit{ending}"),
+            "documentation_url": "https://docs.github.com/rest/overview/rate-limits-for-the-rest-api#about-secondary-rate-limits",
+            "status": "403",
+        });
+        let answer = Answer::json(403, &body).refusing();
+        let seconds = self.until.since(now).as_secs_f64().ceil();
+        if self.sends_retry_after { answer.with_header("retry-after", seconds) } else { answer }
+    }
+}
+
+/// A budget as `/rate_limit` states it.
+pub(super) fn quota(budget: &FixedWindow, now: DateTime<Utc>) -> Value {
+    let reset = budget.reset_at(now).timestamp();
+    json!({"limit": budget.limit(), "used": budget.used(now), "remaining": budget.remaining(now), "reset": reset})
+}
+
+pub(super) fn with_quota(answer: Answer, resource: Resource, budget: &FixedWindow, now: DateTime<Utc>) -> Answer {
+    answer
+        .with_header("x-ratelimit-limit", budget.limit())
+        .with_header("x-ratelimit-remaining", budget.remaining(now))
+        .with_header("x-ratelimit-used", budget.used(now))
+        .with_header("x-ratelimit-reset", budget.reset_at(now).timestamp())
+        .with_header("x-ratelimit-resource", resource.name())
+}
