@@ -37,17 +37,26 @@ impl<T> From<Vec<T>> for Listing<T> {
 
 /// One page of a longer list. A page may be short, or empty, and still have a next one.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Page<T> {
     /// The items on this page.
     pub items: Vec<T>,
     /// The cursor of the next page; `None` on the last.
     pub next: Option<String>,
+    /// Whether the provider has matches that no page will show, as when a search passes its limit.
+    pub is_truncated: bool,
 }
 
 impl<T> Page<T> {
     /// A page of `items`, followed by the page at the cursor `next`.
     pub fn new(items: Vec<T>, next: Option<String>) -> Self {
-        Self { items, next }
+        Self { items, next, is_truncated: false }
+    }
+
+    /// Says whether the provider has matches that no page will show.
+    #[must_use]
+    pub fn truncated(self, is_truncated: bool) -> Self {
+        Self { is_truncated, ..self }
     }
 }
