@@ -1,12 +1,17 @@
 #![doc = include_str!("../README.md")]
 
+mod app;
 mod classify;
+mod client;
 mod dialect;
 mod learn;
 mod limits;
 mod plugin;
 mod route;
+mod scm;
 mod site;
 mod tags;
+mod tracker;
+mod wire;
 
 pub use plugin::GitHub;

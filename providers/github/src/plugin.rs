@@ -1,10 +1,15 @@
 use std::sync::Arc;
 
-use forgegate_core::provider::{ClientSetup, Defaults, Dialect, Plugin};
-use forgegate_core::transport::Url;
+use forgegate_core::provider::{AppKey, ClientSetup, Connection, Defaults, Dialect, Plugin, TokenSource};
+use forgegate_core::transport::{Transport, Url};
+use forgegate_core::{Result, Scm, Tracker};
 
+use crate::app::AppTokens;
+use crate::client::Client;
 use crate::dialect::GitHubDialect;
+use crate::scm::GitHubScm;
 use crate::site::Site;
+use crate::tracker::GitHubTracker;
 
 /// GitHub, Enterprise Cloud and Enterprise Server. A repository or project is named `OWNER/NAME`.
 #[derive(Debug, Clone, Copy, Default)]
@@ -21,6 +26,18 @@ impl Plugin for GitHub {
 
     fn dialect(&self, base_url: Url) -> Arc<dyn Dialect> {
         Arc::new(GitHubDialect::new(base_url))
+    }
+
+    fn scm(&self, connection: Connection, repo: &str) -> Result<Arc<dyn Scm>> {
+        Ok(Arc::new(GitHubScm(Client::new(connection, repo)?)))
+    }
+
+    fn tracker(&self, connection: Connection, project: &str) -> Result<Arc<dyn Tracker>> {
+        Ok(Arc::new(GitHubTracker(Client::new(connection, project)?)))
+    }
+
+    fn app_tokens(&self, transport: Arc<dyn Transport>, base_url: Url, app: AppKey) -> Result<Arc<dyn TokenSource>> {
+        Ok(Arc::new(AppTokens::new(transport, self.dialect(base_url), app)?))
     }
 
     fn token_command(&self, base_url: &Url) -> Option<Vec<String>> {

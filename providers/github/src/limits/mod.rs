@@ -8,7 +8,7 @@ use chrono::{DateTime, Utc};
 use forgegate_core::provider::{Cost, Interpretation, Plan, Reading, Verdict};
 use forgegate_core::transport::{Reply, StatusCode};
 
-pub(crate) use self::quota::write_quota;
+pub(crate) use self::quota::{reported, write_quota};
 pub(crate) use self::rules::*;
 
 /// The hourly limit of callers with no token, who pay for a 304.

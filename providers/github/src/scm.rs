@@ -1,0 +1,146 @@
+use async_trait::async_trait;
+use forgegate_core::transport::{Method, Request};
+use forgegate_core::{
+    Check, CheckLog, Comment, Context, Error, ErrorKind, Fetched, Listing, MergeMethod, MergeOptions, MergeOutcome,
+    Mergeability, Page, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision, Scm,
+};
+use serde_json::{Map, json};
+
+use crate::client::{Client, all_pages};
+use crate::wire::{self, OpenPulls, Pull, PullParts, open_pulls, pull_parts};
+
+/// Each thread is a connection of its own, and the rest of the query has four. So 24 let six pull requests share a
+/// point, and a later page still costs one.
+const FIRST_THREADS: i64 = 20;
+const LATER_THREADS: i64 = 90;
+
+const REVIEW_FIELDS: &[&str] = &["latestOpinionatedReviews", "reviewDecision"];
+
+#[derive(Debug)]
+pub(crate) struct GitHubScm(pub(crate) Client);
+
+/// Which page of a pull request's lists to read.
+#[derive(Default)]
+struct After {
+    checks: Option<String>,
+    threads: Option<String>,
+}
+
+impl GitHubScm {
+    /// One part of a pull request, which is made of `fields`.
+    ///
+    /// Every part sends the same query, so that an engine makes one request for them all.
+    async fn part<T>(
+        &self,
+        context: &Context,
+        number: u64,
+        after: After,
+        fields: &[&str],
+        pick: fn(&Pull) -> T,
+    ) -> Result<Fetched<T>> {
+        let missing = |_| Error::new(ErrorKind::NotFound, format!("there is no pull request {number}"));
+        let variables = pull_parts::Variables {
+            owner: self.0.owner.clone(),
+            name: self.0.name.clone(),
+            number: i32::try_from(number).map_err(missing)?.into(),
+            checks_after: after.checks,
+            threads: if after.threads.is_some() { LATER_THREADS } else { FIRST_THREADS },
+            threads_after: after.threads,
+        };
+        self.0.query::<PullParts>(context, variables).await?.try_map(|(data, faults)| {
+            let pull = faults.require(data.repository.and_then(|repository| repository.pull_request))?;
+            faults.deny_in(fields).map(|()| pick(&pull))
+        })
+    }
+
+    async fn list(&self, context: &Context, branch: Option<&str>) -> Result<Fetched<Listing<PullRequest>>> {
+        all_pages(|after| async move {
+            let (owner, name, branch) = (self.0.owner.clone(), self.0.name.clone(), branch.map(str::to_owned));
+            let reply =
+                self.0.query::<OpenPulls>(context, open_pulls::Variables { owner, name, branch, after }).await?;
+            reply.try_map(|(data, faults)| {
+                let repository = faults.require(data.repository)?;
+                faults.deny_in(&["pullRequests"]).map(|()| repository.pull_requests.page())
+            })
+        })
+        .await
+    }
+}
+
+#[async_trait]
+impl Scm for GitHubScm {
+    async fn open_pulls(&self, context: &Context) -> Result<Fetched<Listing<PullRequest>>> {
+        self.list(context, None).await
+    }
+
+    async fn pull_for_branch(&self, context: &Context, branch: &str) -> Result<Fetched<Option<PullRequest>>> {
+        self.list(context, Some(branch)).await?.try_map(|pulls| {
+            match pulls.items.into_iter().find(|pull| !pull.is_from_fork && pull.head_branch == branch) {
+                None if pulls.is_truncated => {
+                    Err(Error::new(ErrorKind::TooLarge, format!("too many forks have a pull request from {branch:?}")))
+                }
+                found => Ok(found),
+            }
+        })
+    }
+
+    async fn summary(&self, context: &Context, number: u64) -> Result<Fetched<PullRequest>> {
+        self.part(context, number, After::default(), &[], Pull::summary).await
+    }
+
+    async fn checks(&self, context: &Context, number: u64) -> Result<Fetched<Listing<Check>>> {
+        let with_head = |pull: &Pull| {
+            let Page { items, next, is_truncated, .. } = pull.checks();
+            let items = items.into_iter().map(|check| (pull.head_ref_oid.clone(), check));
+            Page::new(items.collect(), next).truncated(is_truncated)
+        };
+        let page = |checks| self.part(context, number, After { checks, threads: None }, &["commits"], with_head);
+        Ok(all_pages(page).await?.map(|mut checks| {
+            // A push between two pages would mix the checks of two commits.
+            let (head, count) = (checks.items.first().map(|(head, _)| head.clone()), checks.items.len());
+            checks.items.retain(|(own, _)| Some(own) == head.as_ref());
+            checks.is_truncated |= checks.items.len() < count;
+            checks.map(|(_, check)| check)
+        }))
+    }
+
+    async fn review_decision(&self, context: &Context, number: u64) -> Result<Fetched<ReviewDecision>> {
+        self.part(context, number, After::default(), REVIEW_FIELDS, Pull::review_decision).await
+    }
+
+    async fn mergeability(&self, context: &Context, number: u64) -> Result<Fetched<Mergeability>> {
+        self.part(context, number, After::default(), REVIEW_FIELDS, Pull::mergeability).await
+    }
+
+    async fn pending_comments(&self, context: &Context, number: u64) -> Result<Fetched<Listing<ReviewComment>>> {
+        let after = |threads| After { checks: None, threads };
+        all_pages(|cursor| self.part(context, number, after(cursor), &["reviewThreads"], Pull::pending_comments)).await
+    }
+
+    async fn comment(&self, context: &Context, number: u64, body: &str) -> Result<Comment> {
+        self.0.comment(context, number, body).await
+    }
+
+    async fn merge(&self, context: &Context, number: u64, options: &MergeOptions) -> Result<MergeOutcome> {
+        let method = match options.method {
+            MergeMethod::Merge => "merge",
+            MergeMethod::Squash => "squash",
+            MergeMethod::Rebase => "rebase",
+            _ => return Err(Error::unsupported("GitHub", "this merge method")),
+        };
+        let head = options.expected_head.iter().map(|sha| ("sha".to_owned(), json!(sha)));
+        let body: Map<_, _> = head.chain([("merge_method".to_owned(), json!(method))]).collect();
+        let url = self.0.url(&["pulls", &number.to_string(), "merge"])?;
+        let merge: wire::Merge = self.0.rest(context, Method::PUT, url, Some(body.into())).await?.json()?;
+        Ok(MergeOutcome::Merged { sha: merge.sha })
+    }
+
+    async fn check_log(&self, context: &Context, check: &Check) -> Result<Fetched<CheckLog>> {
+        let job = check.id.as_deref().ok_or_else(|| Error::unsupported("GitHub", "logs of checks outside Actions"))?;
+        self.0.connection.log(context, Request::get(self.0.url(&["actions", "jobs", job, "logs"])?)).await
+    }
+
+    async fn rate_limit_status(&self, context: &Context) -> Result<Vec<RateLimitInfo>> {
+        self.0.rate_limit_status(context).await
+    }
+}

@@ -1,0 +1,169 @@
+use async_trait::async_trait;
+use forgegate_core::provider::headers;
+use forgegate_core::transport::{Method, Reply, Url};
+use forgegate_core::{
+    Comment, Context, Error, ErrorKind, Fetched, Issue, IssueFilter, IssueState, IssueUpdate, NewIssue, Page,
+    RateLimitInfo, Result, StateFilter, Tracker,
+};
+use serde_json::{Map, Value, json};
+use url::form_urlencoded;
+
+use crate::client::Client;
+use crate::wire;
+
+/// GitHub's search shows no more, however it is paged.
+const MOST_SEARCH_RESULTS: u64 = 1000;
+
+/// The parameters of a `Link` that say where its page starts.
+const PAGING: [&str; 2] = ["page", "after"];
+
+#[derive(Debug)]
+pub(crate) struct GitHubTracker(pub(crate) Client);
+
+impl GitHubTracker {
+    fn list_url(&self, filter: &IssueFilter) -> Result<Url> {
+        let mut url = self.0.url(&["issues"])?;
+        // A comma would part one label in two.
+        let labels: Vec<_> = filter.labels.iter().map(String::as_str).filter(|label| !label.contains(',')).collect();
+        url.query_pairs_mut()
+            .append_pair("state", state_name(filter.state).unwrap_or("all"))
+            .extend_pairs((!labels.is_empty()).then(|| ("labels", labels.join(","))))
+            .extend_pairs(filter.assignee.iter().map(|login| ("assignee", login)));
+        Ok(url)
+    }
+
+    fn search_url(&self, filter: &IssueFilter, text: &str) -> Result<Url> {
+        // Inside quotes nothing is syntax, and search has no escape for a quote.
+        let breaks_quotes = |c: char| matches!(c, '"' | '\\') || c.is_control();
+        let words = text.split(|c: char| c.is_whitespace() || breaks_quotes(c)).filter(|word| !word.is_empty());
+        let labels = filter.labels.iter().map(|label| ("label:", label.as_str()));
+        let assignee = filter.assignee.iter().map(|login| ("assignee:", login.as_str()));
+        let quoted = labels.chain(assignee).filter(|(_, value)| !value.contains(breaks_quotes));
+        let mut terms = vec![format!("repo:{}/{} is:issue in:title,body", self.0.owner, self.0.name)];
+        terms.extend(state_name(filter.state).map(|state| format!("state:{state}")));
+        terms.extend(quoted.chain(words.map(|word| ("", word))).map(|(key, value)| format!("{key}\"{value}\"")));
+        let mut url = self.0.connection.url(["search", "issues"])?;
+        url.query_pairs_mut().append_pair("q", &terms.join(" "));
+        Ok(url)
+    }
+
+    async fn change_labels(&self, context: &Context, number: &str, update: &IssueUpdate) -> Result<()> {
+        if !update.add_labels.is_empty() {
+            let url = self.0.url(&["issues", number, "labels"])?;
+            self.0.rest(context, Method::POST, url, Some(json!({"labels": update.add_labels}))).await?;
+        }
+        for label in &update.remove_labels {
+            match self.0.rest(context, Method::DELETE, self.0.url(&["issues", number, "labels", label])?, None).await {
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Tracker for GitHubTracker {
+    async fn issue(&self, context: &Context, id: &str) -> Result<Fetched<Issue>> {
+        let number = number(id)?.to_string();
+        let reply = self.0.rest(context, Method::GET, self.0.url(&["issues", &number])?, None).await?;
+        let issue: wire::Issue = reply.json()?;
+        if issue.is_pull() {
+            return Err(Error::new(ErrorKind::NotFound, format!("#{number} is a pull request, not an issue")));
+        }
+        Ok(reply.fetched(issue.into()))
+    }
+
+    async fn issues(&self, context: &Context, filter: &IssueFilter) -> Result<Fetched<Page<Issue>>> {
+        let search = filter.search.as_deref().filter(|text| !text.trim().is_empty());
+        let mut url = search.map_or_else(|| self.list_url(filter), |text| self.search_url(filter, text))?;
+        let start = filter.cursor.as_deref().map(start_of).transpose()?.unwrap_or_default();
+        url.query_pairs_mut().append_pair("per_page", &filter.page_size().to_string()).extend_pairs(start);
+        let reply = self.0.rest(context, Method::GET, url, None).await?;
+        let (issues, is_truncated) = if search.is_some() {
+            let found: wire::Search = reply.json()?;
+            (found.items, found.incomplete_results || found.total_count > MOST_SEARCH_RESULTS)
+        } else {
+            (reply.json()?, false)
+        };
+        let issues = issues.into_iter().filter(|issue| !issue.is_pull() && issue.fits(filter)).map(Issue::from);
+        Ok(reply.fetched(Page::new(issues.collect(), next_cursor(&reply)).truncated(is_truncated)))
+    }
+
+    async fn create_issue(&self, context: &Context, issue: &NewIssue) -> Result<Issue> {
+        let NewIssue { title, body, labels, assignee, .. } = issue;
+        let body = json!({"title": title, "body": body, "labels": labels, "assignees": assignee.as_slice()});
+        Ok(self
+            .0
+            .rest(context, Method::POST, self.0.url(&["issues"])?, Some(body))
+            .await?
+            .json::<wire::Issue>()?
+            .into())
+    }
+
+    async fn update_issue(&self, context: &Context, id: &str, update: &IssueUpdate) -> Result<Issue> {
+        let changes = changes(update)?;
+        let context = &context.before_write();
+        // The same routes would close or relabel a pull request of that number.
+        let number = self.issue(context, id).await?.value.id;
+        self.change_labels(context, &number, update).await?;
+        if changes.is_empty() {
+            return Ok(self.issue(context, id).await?.value);
+        }
+        let reply =
+            self.0.rest(context, Method::PATCH, self.0.url(&["issues", &number])?, Some(changes.into())).await?;
+        Ok(reply.json::<wire::Issue>()?.into())
+    }
+
+    async fn comment(&self, context: &Context, id: &str, body: &str) -> Result<Comment> {
+        self.0.comment(context, number(id)?, body).await
+    }
+
+    async fn rate_limit_status(&self, context: &Context) -> Result<Vec<RateLimitInfo>> {
+        self.0.rate_limit_status(context).await
+    }
+}
+
+fn number(id: &str) -> Result<u64> {
+    let invalid = |_| Error::new(ErrorKind::InvalidInput, format!("{id:?} is not the number of a GitHub issue"));
+    id.trim().trim_start_matches('#').parse().map_err(invalid)
+}
+
+fn state_name(state: StateFilter) -> Option<&'static str> {
+    match state {
+        StateFilter::Open => Some("open"),
+        StateFilter::Closed => Some("closed"),
+        StateFilter::All => None,
+    }
+}
+
+/// The members of a PATCH for `update`, but for its labels, which a PATCH could only replace as a whole.
+fn changes(update: &IssueUpdate) -> Result<Map<String, Value>> {
+    let state: &[_] = match update.state {
+        None => &[],
+        Some(IssueState::Open) => &[("state", "open")],
+        Some(IssueState::Closed) => &[("state", "closed"), ("state_reason", "completed")],
+        Some(IssueState::Cancelled) => &[("state", "closed"), ("state_reason", "not_planned")],
+        Some(_) => return Err(Error::unsupported("GitHub", "issue states other than open, closed and cancelled")),
+    };
+    let mut changes: Map<_, _> = state.iter().map(|(name, value)| ((*name).to_owned(), json!(value))).collect();
+    if update.assignee.is_some() || update.unassign {
+        changes.insert("assignees".to_owned(), json!(update.assignee.as_slice()));
+    }
+    Ok(changes)
+}
+
+/// A cursor is the paging part of the next link's query, so that a caller's cursor cannot change what is listed.
+fn next_cursor(reply: &Reply) -> Option<String> {
+    let next = headers::next_link(reply)?;
+    let paging = next.query_pairs().filter(|(name, _)| PAGING.contains(&name.as_ref()));
+    Some(form_urlencoded::Serializer::new(String::new()).extend_pairs(paging).finish())
+}
+
+fn start_of(cursor: &str) -> Result<Vec<(String, String)>> {
+    let pairs: Vec<_> = form_urlencoded::parse(cursor.as_bytes()).into_owned().collect();
+    if pairs.is_empty() || pairs.iter().any(|(name, _)| !PAGING.contains(&name.as_str())) {
+        return Err(Error::new(ErrorKind::InvalidInput, "the cursor is not the `next` of a page of GitHub issues"));
+    }
+    Ok(pairs)
+}

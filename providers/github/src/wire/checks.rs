@@ -1,0 +1,69 @@
+use forgegate_core::{Blocker, Check, CheckStatus, Page};
+
+use super::pull_parts::{
+    CheckConclusionState, CheckStatusState, Rollup, RollupContextsNodes, RollupContextsNodesOnCheckRun, StatusState,
+};
+use super::{Pull, nodes, page};
+
+impl Pull {
+    pub(crate) fn checks(&self) -> Page<Check> {
+        let Some(Rollup { contexts, .. }) = self.rollup() else { return Page::new(Vec::new(), None) };
+        page(
+            nodes(&contexts.nodes).map(check).collect(),
+            contexts.page_info.has_next_page,
+            &contexts.page_info.end_cursor,
+        )
+    }
+
+    /// From GitHub's own sum, which covers the checks past the first page too.
+    pub(super) fn ci_blocker(&self) -> Option<Blocker> {
+        match of_state(&self.rollup()?.state) {
+            CheckStatus::Failed => Some(Blocker::ChecksFailing),
+            CheckStatus::Pending => Some(Blocker::ChecksPending),
+            _ => None,
+        }
+    }
+
+    fn rollup(&self) -> Option<&Rollup> {
+        nodes(&self.commits.nodes).last()?.commit.status_check_rollup.as_ref()
+    }
+}
+
+fn check(context: &RollupContextsNodes) -> Check {
+    let check = Check::builder();
+    match context {
+        RollupContextsNodes::CheckRun(run) => {
+            // GitHub keeps logs only for its own Actions, where a check run's id is its job's.
+            let is_job = run.check_suite.app.as_ref().is_some_and(|app| app.slug == "github-actions");
+            let id = run.database_id.filter(|_| is_job).map(|id| id.to_string());
+            check.name(&run.name).status(of_run(run)).maybe_id(id).maybe_url(run.details_url.as_ref()).build()
+        }
+        RollupContextsNodes::StatusContext(it) => {
+            check.name(&it.context).status(of_state(&it.state)).maybe_url(it.target_url.as_ref()).build()
+        }
+        RollupContextsNodes::Unknown => check.name("A check of an unknown kind").status(CheckStatus::Unknown).build(),
+    }
+}
+
+fn of_run(run: &RollupContextsNodesOnCheckRun) -> CheckStatus {
+    use CheckConclusionState::*;
+    use CheckStatusState::*;
+    match (&run.status, &run.conclusion) {
+        (PENDING | QUEUED | REQUESTED | WAITING, _) => CheckStatus::Pending,
+        (IN_PROGRESS, _) => CheckStatus::Running,
+        (COMPLETED, Some(SUCCESS)) => CheckStatus::Passed,
+        (COMPLETED, Some(ACTION_REQUIRED | FAILURE | STARTUP_FAILURE | TIMED_OUT)) => CheckStatus::Failed,
+        (COMPLETED, Some(CANCELLED | STALE)) => CheckStatus::Cancelled,
+        (COMPLETED, Some(NEUTRAL | SKIPPED)) => CheckStatus::Skipped,
+        _ => CheckStatus::Unknown,
+    }
+}
+
+fn of_state(state: &StatusState) -> CheckStatus {
+    match state {
+        StatusState::SUCCESS => CheckStatus::Passed,
+        StatusState::ERROR | StatusState::FAILURE => CheckStatus::Failed,
+        StatusState::EXPECTED | StatusState::PENDING => CheckStatus::Pending,
+        StatusState::Other(_) => CheckStatus::Unknown,
+    }
+}

@@ -1,0 +1,42 @@
+//! GitHub's JSON, and its mapping to the models.
+
+mod checks;
+mod pull;
+mod rest;
+
+use graphql_client::GraphQLQuery;
+
+pub(crate) use self::rest::{Comment, Issue, Merge, Search};
+
+type DateTime = chrono::DateTime<chrono::Utc>;
+#[expect(clippy::upper_case_acronyms, reason = "the schema's name for the scalar")]
+type URI = String;
+
+#[derive(GraphQLQuery)]
+#[graphql(schema_path = "queries/schema.graphql", query_path = "queries/open_pulls.graphql")]
+pub(crate) struct OpenPulls;
+
+/// Every part of one pull request.
+#[derive(GraphQLQuery)]
+#[graphql(
+    schema_path = "queries/schema.graphql",
+    query_path = "queries/pull_parts.graphql",
+    fragments_other_variant = "true"
+)]
+pub(crate) struct PullParts;
+
+pub(crate) type Pull = pull_parts::PullPartsRepositoryPullRequest;
+
+/// The members of a GraphQL list, in which anything may be null.
+fn nodes<T>(nodes: &Option<Vec<Option<T>>>) -> impl Iterator<Item = &T> {
+    nodes.iter().flatten().flatten()
+}
+
+fn page<T>(items: Vec<T>, has_next_page: bool, end_cursor: &Option<String>) -> forgegate_core::Page<T> {
+    let next = end_cursor.clone().filter(|_| has_next_page);
+    forgegate_core::Page::new(items, next).truncated(has_next_page && end_cursor.is_none())
+}
+
+fn unsigned(number: i64) -> Option<u64> {
+    number.try_into().ok()
+}

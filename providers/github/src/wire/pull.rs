@@ -1,0 +1,104 @@
+use forgegate_core::{Blocker, Mergeability, Page, PullRequest, PullState, ReviewComment, ReviewDecision};
+
+use super::pull_parts::{self, MergeStateStatus, MergeableState, PullRequestReviewDecision, PullRequestReviewState};
+use super::{Pull, nodes, open_pulls, page, unsigned};
+
+/// The summary's builder. Each query has generated types of its own, with the same members.
+macro_rules! summary {
+    ($query:ident, $pull:ident) => {
+        PullRequest::builder()
+            .number($pull.number.unsigned_abs())
+            .title(&$pull.title)
+            .url(&$pull.url)
+            .state(match $pull.state {
+                $query::PullRequestState::OPEN => PullState::Open,
+                $query::PullRequestState::CLOSED => PullState::Closed,
+                $query::PullRequestState::MERGED => PullState::Merged,
+                $query::PullRequestState::Other(_) => PullState::Unknown,
+            })
+            .is_draft($pull.is_draft)
+            .is_from_fork($pull.is_cross_repository)
+            .head_branch(&$pull.head_ref_name)
+            .head_sha(&$pull.head_ref_oid)
+            .base_branch(&$pull.base_ref_name)
+            .maybe_author($pull.author.as_ref().map(|author| &author.login))
+            .updated_at($pull.updated_at)
+    };
+}
+
+impl open_pulls::OpenPullsRepositoryPullRequests {
+    pub(crate) fn page(&self) -> Page<PullRequest> {
+        let pulls = nodes(&self.nodes).map(|pull| summary!(open_pulls, pull).build());
+        page(pulls.collect(), self.page_info.has_next_page, &self.page_info.end_cursor)
+    }
+}
+
+impl Pull {
+    pub(crate) fn summary(&self) -> PullRequest {
+        summary!(pull_parts, self)
+            .maybe_additions(unsigned(self.additions))
+            .maybe_deletions(unsigned(self.deletions))
+            .build()
+    }
+
+    pub(crate) fn review_decision(&self) -> ReviewDecision {
+        let states = || self.latest_opinionated_reviews.iter().flat_map(|it| nodes(&it.nodes)).map(|it| &it.state);
+        match &self.review_decision {
+            Some(PullRequestReviewDecision::APPROVED) => ReviewDecision::Approved,
+            Some(PullRequestReviewDecision::CHANGES_REQUESTED) => ReviewDecision::ChangesRequested,
+            Some(PullRequestReviewDecision::REVIEW_REQUIRED) => ReviewDecision::ReviewRequired,
+            Some(PullRequestReviewDecision::Other(_)) => ReviewDecision::Unknown,
+            // GitHub decides only where reviews are required. Elsewhere each reviewer's last word counts.
+            None if states().any(|it| matches!(it, PullRequestReviewState::CHANGES_REQUESTED)) => {
+                ReviewDecision::ChangesRequested
+            }
+            None if states().any(|it| matches!(it, PullRequestReviewState::APPROVED)) => ReviewDecision::Approved,
+            None if self.review_requests.as_ref().is_some_and(|it| it.total_count > 0) => {
+                ReviewDecision::ReviewRequired
+            }
+            None => ReviewDecision::None,
+        }
+    }
+
+    pub(crate) fn mergeability(&self) -> Mergeability {
+        use MergeStateStatus::*;
+        let status = &self.merge_state_status;
+        if matches!(self.state, pull_parts::PullRequestState::CLOSED | pull_parts::PullRequestState::MERGED) {
+            return Mergeability::new(vec![Blocker::NotOpen], false);
+        }
+        let reasons = [
+            (self.is_draft || matches!(status, DRAFT), Blocker::Draft),
+            (matches!(self.mergeable, MergeableState::CONFLICTING) || matches!(status, DIRTY), Blocker::Conflicts),
+            (matches!(status, BEHIND), Blocker::Behind),
+            (matches!(self.review_decision, Some(PullRequestReviewDecision::REVIEW_REQUIRED)), Blocker::ReviewRequired),
+            (self.review_decision() == ReviewDecision::ChangesRequested, Blocker::ChangesRequested),
+        ];
+        let mut blockers: Vec<_> = reasons
+            .into_iter()
+            .filter_map(|(applies, blocker)| applies.then_some(blocker))
+            .chain(self.ci_blocker())
+            .collect();
+        // GitHub does not say which rule blocks a merge.
+        if blockers.is_empty() && matches!(status, BLOCKED) {
+            let has_open_threads = nodes(&self.review_threads.nodes).any(|thread| !thread.is_resolved);
+            let other = Blocker::Other("Blocked by a branch rule".into());
+            blockers.push(if has_open_threads { Blocker::UnresolvedThreads } else { other });
+        }
+        let is_confirmed = matches!(self.state, pull_parts::PullRequestState::OPEN)
+            && matches!(self.mergeable, MergeableState::MERGEABLE)
+            && matches!(status, CLEAN | HAS_HOOKS);
+        Mergeability::new(blockers, is_confirmed)
+    }
+
+    pub(crate) fn pending_comments(&self) -> Page<ReviewComment> {
+        let threads = &self.review_threads;
+        let comments = nodes(&threads.nodes).filter(|thread| !thread.is_resolved).filter_map(|thread| {
+            let first = nodes(&thread.comments.nodes).next()?;
+            let comment = ReviewComment::builder().id(&thread.id).body(&first.body).url(&first.url).path(&thread.path);
+            // A thread on code that has since changed has only its original line.
+            let line = thread.line.or(thread.original_line).and_then(unsigned);
+            Some(comment.maybe_line(line).maybe_author(first.author.as_ref().map(|author| &author.login)).build())
+        });
+        page(comments.collect(), threads.page_info.has_next_page, &threads.page_info.end_cursor)
+    }
+}
