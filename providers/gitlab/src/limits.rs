@@ -94,6 +94,9 @@ pub(crate) fn interpret(plan: &Plan, reply: &Reply, now: DateTime<Utc>) -> Inter
             if is_throttle { throttled(retry_after) } else { feature_limited(plan, retry_after) }
         }
         200 if plan.endpoint == GRAPHQL_ENDPOINT && plan.access != Access::Stream => graphql_verdict(plan, reply),
+        422 if plan.endpoint == GRAPHQL_ENDPOINT && graphql_verdict(plan, reply) == Verdict::TooHeavy => {
+            Verdict::TooHeavy
+        }
         200..=299 | 304 => Verdict::Fine,
         408 | 500 | 502..=504 | 520..=524 => Verdict::Transient,
         _ => Verdict::Other,
