@@ -2,9 +2,12 @@
 
 pub mod conformance;
 pub mod github;
+pub mod gitlab;
+pub mod linear;
 mod odd;
 #[doc(hidden)]
 pub mod recorded;
+mod select;
 mod simulator;
 
 pub use odd::OddInputs;

@@ -1,0 +1,35 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forgegate_core::Result;
+
+use super::world::User;
+use super::{GitLabService, PROJECT, READ_ONLY_TOKEN, TOKEN};
+use crate::Simulator;
+use crate::conformance::{Capability, Fixture, IssueSeed, PullSeed, SeededPull, Site};
+
+#[async_trait]
+impl Fixture for Simulator<GitLabService> {
+    fn site(&self) -> Site {
+        let site = Site::builder().token(TOKEN).read_only_token(READ_ONLY_TOKEN).repo(PROJECT);
+        let site = site.assignee(User::Carol.name()).clock(self.clock().clone());
+        site.base_url(self.base_url().clone()).transport(Arc::new(self.clone())).build()
+    }
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[Scm, CheckLogs, Mergeability, SquashMerge, Tracker, QuotaReadings]
+    }
+
+    async fn add_pull(&self, seed: &PullSeed) -> Result<SeededPull> {
+        Ok(self.state().add_pull(seed))
+    }
+
+    async fn add_issue(&self, seed: &IssueSeed) -> Result<String> {
+        Ok(self.state().add_issue(seed).to_string())
+    }
+
+    async fn exhaust(&self) -> bool {
+        self.state().limits.exhaust(self.clock().now(), User::Alice)
+    }
+}

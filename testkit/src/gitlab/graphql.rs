@@ -1,0 +1,54 @@
+//! The reads of `/api/graphql`: a project, its issues and its merge requests. What is missing is null, with no error.
+
+use forgegate_graphql::{Field, Operation, OperationKind};
+use serde_json::{Value, json};
+
+use super::PROJECT;
+use super::world::{Issue, MergeRequest, World};
+use crate::select::{connection, member, select, text};
+use crate::{Answer, Call};
+
+const LONGEST_QUERY: usize = 10_000;
+const MOST_COMPLEXITY: usize = 250;
+
+pub(super) fn answer(world: &World, call: &Call) -> Answer {
+    let refuse = |status, message: &str| Answer::json(status, &json!({ "errors": [{ "message": message }] }));
+    if text(&call.json(), "query").len() > LONGEST_QUERY {
+        return refuse(422, "Query too large");
+    }
+    let operation = match Operation::from_json(&call.body) {
+        Ok(operation) if operation.kind() == OperationKind::Query => operation,
+        Ok(_) => return refuse(200, "The simulator takes no mutations"),
+        Err(error) => return refuse(200, &error.to_string()),
+    };
+    let points = operation.all_fields().count();
+    if points > MOST_COMPLEXITY {
+        return refuse(
+            200,
+            &format!("Query has complexity of {points}, which exceeds max complexity of {MOST_COMPLEXITY}"),
+        );
+    }
+    let roots: Vec<&Field> = operation.fields().iter().collect();
+    Answer::json(200, &json!({ "data": select(&roots, json!({}), &|object, field| resolve(world, object, field)) }))
+}
+
+fn resolve(world: &World, object: &Value, field: &Field) -> Value {
+    let has_iid = |item: &Value| item.get("iid") == field.argument("iid");
+    let (mut issues, mut requests) = (world.issues.iter().map(issue), world.requests.iter().map(merge_request));
+    match field.name() {
+        "project" if field.argument("fullPath") == Some(&json!(PROJECT)) => json!({ "fullPath": PROJECT }),
+        "issue" => issues.find(has_iid).into(),
+        "issues" => connection(field, issues.collect(), 100),
+        "mergeRequest" => requests.find(has_iid).into(),
+        "mergeRequests" => connection(field, requests.collect(), 100),
+        name => member(object, name).clone(),
+    }
+}
+
+fn issue(issue: &Issue) -> Value {
+    json!({ "iid": issue.iid.to_string(), "title": issue.title, "state": issue.state() })
+}
+
+fn merge_request(request: &MergeRequest) -> Value {
+    json!({ "iid": request.iid.to_string(), "title": request.seed.title, "state": request.state() })
+}

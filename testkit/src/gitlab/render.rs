@@ -1,0 +1,136 @@
+//! The REST API's JSON.
+
+use forgegate_core::{CheckStatus, ReviewDecision};
+use serde_json::{Value, json};
+
+use super::world::{Issue, MergeRequest, Note, User};
+use super::{PROJECT, PROJECT_ID};
+use crate::Call;
+use crate::conformance::{CheckSeed, ThreadSeed};
+
+const CREATED_AT: &str = "2026-01-05T09:00:00.000Z";
+
+pub(super) fn user(user: User) -> Value {
+    json!({ "id": user as u64, "username": user.name(), "name": user.name(), "state": "active" })
+}
+
+pub(super) fn project(call: &Call) -> Value {
+    json!({
+        "id": PROJECT_ID,
+        "name": "app",
+        "path": "app",
+        "path_with_namespace": PROJECT,
+        "default_branch": "main",
+        "web_url": call.link(&format!("/{PROJECT}")),
+        "_links": { "self": call.link(&format!("/api/v4/projects/{PROJECT_ID}")) },
+    })
+}
+
+fn status(status: CheckStatus) -> &'static str {
+    match status {
+        CheckStatus::Passed => "success",
+        CheckStatus::Failed => "failed",
+        _ => "pending",
+    }
+}
+
+/// Lists leave out `head_pipeline`.
+pub(super) fn merge_request(call: &Call, request: &MergeRequest, is_in_list: bool) -> Value {
+    let (iid, seed) = (request.iid, &request.seed);
+    let pipeline = request.pipeline_status().filter(|_| !is_in_list).map(|state| {
+        json!({ "id": request.pipeline_id(), "project_id": PROJECT_ID, "sha": request.sha(), "status": status(state) })
+    });
+    json!({
+        "id": 700_000 + iid,
+        "iid": iid,
+        "project_id": PROJECT_ID,
+        "title": seed.title,
+        "description": "",
+        "state": request.state(),
+        "draft": seed.is_draft,
+        "created_at": CREATED_AT,
+        "updated_at": request.updated_at,
+        "source_branch": seed.branch,
+        "target_branch": "main",
+        "source_project_id": PROJECT_ID + u64::from(seed.is_from_fork),
+        "target_project_id": PROJECT_ID,
+        "sha": request.sha(),
+        "merge_commit_sha": request.is_merged.then(|| "ab".repeat(20)),
+        "author": user(User::Alice),
+        "assignees": [],
+        "reviewers": Vec::from_iter((seed.review != ReviewDecision::None).then(|| user(User::Bob))),
+        "labels": [],
+        "user_notes_count": request.notes.len(),
+        "has_conflicts": seed.has_conflicts,
+        "detailed_merge_status": request.merge_status(),
+        "head_pipeline": pipeline,
+        "references": { "short": format!("!{iid}"), "full": format!("{PROJECT}!{iid}") },
+        "web_url": call.link(&format!("/{PROJECT}/-/merge_requests/{iid}")),
+    })
+}
+
+pub(super) fn approvals(request: &MergeRequest) -> Value {
+    let approver = (request.seed.review == ReviewDecision::Approved).then(|| json!({ "user": user(User::Bob) }));
+    json!({ "approved": true, "approvals_required": 0, "approvals_left": 0, "approved_by": Vec::from_iter(approver) })
+}
+
+pub(super) fn reviewers(request: &MergeRequest) -> Vec<Value> {
+    let state = match request.seed.review {
+        ReviewDecision::None => return Vec::new(),
+        ReviewDecision::Approved => "approved",
+        ReviewDecision::ChangesRequested => "requested_changes",
+        _ => "unreviewed",
+    };
+    vec![json!({ "user": user(User::Bob), "state": state })]
+}
+
+pub(super) fn job(call: &Call, (id, check): (u64, &CheckSeed)) -> Value {
+    let web_url = call.link(&format!("/{PROJECT}/-/jobs/{id}"));
+    json!({ "id": id, "name": check.name, "status": status(check.status), "allow_failure": false, "web_url": web_url })
+}
+
+/// A commit's statuses include its jobs.
+pub(super) fn statuses(call: &Call, request: &MergeRequest) -> Vec<Value> {
+    let outside =
+        (1..).zip(&request.statuses).map(|(id, (name, state))| json!({ "id": id, "name": name, "status": state }));
+    request.jobs().map(|it| job(call, it)).chain(outside).collect()
+}
+
+pub(super) fn note(note: &Note) -> Value {
+    json!({
+        "id": note.id,
+        "body": note.body,
+        "author": user(note.author),
+        "created_at": CREATED_AT,
+        "system": false,
+        "resolvable": note.thread.is_some(),
+        "resolved": note.thread.map(|(_, is_resolved)| is_resolved),
+        "position": note.thread.map(|(line, _)| json!({ "new_path": ThreadSeed::PATH, "new_line": line })),
+    })
+}
+
+pub(super) fn discussion(first: &Note) -> Value {
+    json!({ "id": format!("{:040x}", first.id), "individual_note": first.thread.is_none(), "notes": [note(first)] })
+}
+
+pub(super) fn issue(call: &Call, issue: &Issue) -> Value {
+    let iid = issue.iid;
+    json!({
+        "id": 800_000 + iid,
+        "iid": iid,
+        "project_id": PROJECT_ID,
+        "title": issue.title,
+        "description": issue.description,
+        "state": issue.state(),
+        "issue_type": "issue",
+        "created_at": CREATED_AT,
+        "updated_at": issue.updated_at,
+        "labels": issue.labels,
+        "author": user(User::Alice),
+        "assignees": Vec::from_iter(issue.assignee.map(user)),
+        "user_notes_count": issue.notes.len(),
+        "references": { "short": format!("#{iid}"), "full": format!("{PROJECT}#{iid}") },
+        "web_url": call.link(&format!("/{PROJECT}/-/issues/{iid}")),
+        "_links": { "notes": call.link(&format!("/api/v4/projects/{PROJECT_ID}/issues/{iid}/notes")) },
+    })
+}

@@ -1,0 +1,186 @@
+//! The routes under `/api/v4`.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use serde_json::{Value, json};
+
+use super::world::{Issue, MergeRequest, User, World};
+use super::{PROJECT, PROJECT_ID, render};
+use crate::conformance::IssueSeed;
+use crate::select::{member, text};
+use crate::{Answer, Call, PageOf};
+
+pub(super) fn failure(status: u16, message: &str) -> Answer {
+    Answer::json(status, &json!({ "message": message }))
+}
+
+pub(super) fn answer(world: &mut World, call: &Call, route: &[&str], user: User) -> Answer {
+    if user == User::Bob && !call.method.is_safe() {
+        let words = "The request requires higher privileges than provided by the access token.";
+        return Answer::json(403, &json!({ "error": "insufficient_scope", "error_description": words }));
+    }
+    let is_project =
+        |name: &str| name.eq_ignore_ascii_case(&PROJECT.replace('/', "%2F")) || name.parse() == Ok(PROJECT_ID);
+    let answer = match (call.method.as_str(), route) {
+        ("GET", ["user"]) => Some(found(call, &render::user(user))),
+        ("GET", ["users"]) => {
+            let users = User::ALL.into_iter().filter(|user| allows(call, "username", |name| name == user.name()));
+            Some(page(call, users.map(render::user).collect()))
+        }
+        ("GET", ["projects", name, route @ ..]) if is_project(name) => read(world, call, route),
+        (method, ["projects", name, route @ ..]) if is_project(name) => write(world, call, method, route, user),
+        _ => None,
+    };
+    answer.unwrap_or_else(|| failure(404, "404 Not found"))
+}
+
+fn read(world: &World, call: &Call, route: &[&str]) -> Option<Answer> {
+    let request = |iid: &str| world.requests.iter().find(|request| iid.parse() == Ok(request.iid));
+    let issue = |iid: &str| world.issues.iter().find(|issue| iid.parse() == Ok(issue.iid));
+    let pipeline = |id: &str| world.requests.iter().find(|request| id.parse() == Ok(request.pipeline_id()));
+    let rows = match route {
+        [] => return Some(found(call, &render::project(call))),
+        ["issues", iid] => return Some(found(call, &render::issue(call, issue(iid)?))),
+        ["merge_requests", iid] => return Some(found(call, &render::merge_request(call, request(iid)?, false))),
+        ["merge_requests", iid, "approvals"] => return Some(found(call, &render::approvals(request(iid)?))),
+        ["merge_requests", iid, "approval_state"] => return request(iid).map(|_| found(call, &json!({ "rules": [] }))),
+        ["jobs", id, "trace"] => {
+            let (_, job) =
+                world.requests.iter().flat_map(MergeRequest::jobs).find(|(job, _)| id.parse() == Ok(*job))?;
+            return Some(Answer::text(200, job.log.clone()));
+        }
+        ["issues"] => {
+            world.issues.iter().rev().filter(|it| lists_issue(call, it)).map(|it| render::issue(call, it)).collect()
+        }
+        ["issues", iid, "notes"] => issue(iid)?.notes.iter().map(render::note).collect(),
+        ["merge_requests"] => {
+            let is_listed = |request: &&MergeRequest| {
+                is_in_state(call, request.state()) && allows(call, "source_branch", |name| name == request.seed.branch)
+            };
+            world.requests.iter().rev().filter(is_listed).map(|it| render::merge_request(call, it, true)).collect()
+        }
+        ["merge_requests", iid, "notes"] => request(iid)?.notes.iter().map(render::note).collect(),
+        ["merge_requests", iid, "discussions"] => request(iid)?.notes.iter().map(render::discussion).collect(),
+        ["merge_requests", iid, "reviewers"] => render::reviewers(request(iid)?),
+        ["pipelines", id, "jobs"] => pipeline(id)?.jobs().map(|job| render::job(call, job)).collect(),
+        ["pipelines", id, "bridges"] => pipeline(id).map(|_| Vec::new())?,
+        ["repository", "commits", sha, "statuses"] => {
+            render::statuses(call, world.requests.iter().find(|request| request.sha() == *sha)?)
+        }
+        _ => return None,
+    };
+    Some(page(call, rows))
+}
+
+/// Whether the query parameter `name` is missing or passes `test`.
+fn allows(call: &Call, name: &str, test: impl Fn(&str) -> bool) -> bool {
+    call.query(name).is_none_or(|value| test(&value))
+}
+
+fn is_in_state(call: &Call, state: &str) -> bool {
+    allows(call, "state", |wanted| wanted == "all" || wanted == state)
+}
+
+fn lists_issue(call: &Call, issue: &Issue) -> bool {
+    let words = format!("{} {}", issue.title, issue.description).to_lowercase();
+    is_in_state(call, issue.state())
+        && allows(call, "labels", |names| labels(names).all(|name| issue.labels.contains(&name)))
+        && allows(call, "assignee_username", |name| issue.assignee.map(User::name) == Some(name))
+        && allows(call, "search", |search| search.to_lowercase().split_whitespace().all(|word| words.contains(word)))
+}
+
+fn labels(list: &str) -> impl Iterator<Item = String> {
+    list.split(',').filter(|name| !name.is_empty()).map(str::to_owned)
+}
+
+fn write(world: &mut World, call: &Call, method: &str, route: &[&str], user: User) -> Option<Answer> {
+    let body = call.json();
+    let place = |iid: &str| iid.parse::<usize>().ok()?.checked_sub(1);
+    Some(match (method, route) {
+        ("POST", ["issues"]) if text(&body, "title").is_empty() => failure(400, "title is missing"),
+        ("POST", ["issues"]) => {
+            let issue = world.add_issue(&IssueSeed::builder("").build());
+            Answer::json(201, &edit(issue, call, &body))
+        }
+        ("PUT", ["issues", iid]) => {
+            let issue = world.issues.get_mut(place(iid)?)?;
+            match body.as_object().filter(|changes| !changes.is_empty()) {
+                Some(_) => Answer::json(200, &edit(issue, call, &body)),
+                None => failure(400, "at least one parameter must be provided"),
+            }
+        }
+        ("POST", [collection @ ("issues" | "merge_requests"), iid, "notes"]) => {
+            let note = world.note(text(&body, "body"), user, None);
+            let notes = match *collection {
+                "issues" => &mut world.issues.get_mut(place(iid)?)?.notes,
+                _ => &mut world.requests.get_mut(place(iid)?)?.notes,
+            };
+            Answer::json(201, &render::note(notes.push_mut(note)))
+        }
+        ("PUT", ["merge_requests", iid, "merge"]) => merge(world.requests.get_mut(place(iid)?)?, call, &body, user),
+        ("POST", ["statuses", sha]) => {
+            let request = world.requests.iter_mut().find(|request| request.sha() == *sha)?;
+            request.statuses.push((text(&body, "name").to_owned(), text(&body, "state").to_owned()));
+            Answer::json(201, &render::statuses(call, request).pop()?)
+        }
+        _ => return None,
+    })
+}
+
+fn edit(issue: &mut Issue, call: &Call, changes: &Value) -> Value {
+    for (name, value) in changes.as_object().into_iter().flatten() {
+        let words = value.as_str().unwrap_or_default();
+        match name.as_str() {
+            "title" => words.clone_into(&mut issue.title),
+            "description" => words.clone_into(&mut issue.description),
+            "state_event" => issue.is_closed = words == "close",
+            "labels" => issue.labels = labels(words).collect(),
+            "add_labels" => issue.labels.extend(labels(words)),
+            "remove_labels" => issue.labels.retain(|label| labels(words).all(|name| name != *label)),
+            "assignee_ids" => {
+                issue.assignee = User::ALL.into_iter().find(|&it| value.get(0) == Some(&json!(it as u64)))
+            }
+            _ => {}
+        }
+    }
+    issue.labels.sort();
+    issue.labels.dedup();
+    issue.updated_at = call.now;
+    render::issue(call, issue)
+}
+
+fn merge(request: &mut MergeRequest, call: &Call, body: &Value, user: User) -> Answer {
+    match request.merge_status() {
+        _ if user != User::Alice => failure(401, "401 Unauthorized"),
+        "conflict" => failure(422, "Branch cannot be merged"),
+        "mergeable" if member(body, "sha").as_str().is_some_and(|sha| sha != request.sha()) => {
+            failure(409, "SHA does not match HEAD of source branch")
+        }
+        "mergeable" => {
+            (request.is_merged, request.updated_at) = (true, call.now);
+            Answer::json(200, &render::merge_request(call, request, false))
+        }
+        _ => failure(405, "405 Method Not Allowed"),
+    }
+}
+
+/// `body` with a weak ETag, or a 304 if the caller has it.
+fn found(call: &Call, body: &Value) -> Answer {
+    let mut hasher = DefaultHasher::new();
+    body.to_string().hash(&mut hasher);
+    let etag = format!("W/\"{:016x}\"", hasher.finish());
+    let answer = if call.header("if-none-match") == Some(&etag) { Answer::empty(304) } else { Answer::json(200, body) };
+    answer.with_header("etag", etag).with_header("cache-control", "max-age=0, private, must-revalidate")
+}
+
+fn page(call: &Call, rows: Vec<Value>) -> Answer {
+    let page = PageOf::requested(rows, call, "per_page", 20, 100);
+    let only = || format!("<{0}>; rel=\"first\", <{0}>; rel=\"last\"", call.url_with("page", 1));
+    found(call, &json!(page.items))
+        .with_header("link", page.link_header(call).unwrap_or_else(only))
+        .with_header("x-page", page.number)
+        .with_header("x-per-page", page.size)
+        .with_header("x-next-page", page.next().map(|next| next.to_string()).unwrap_or_default())
+        .with_header("x-total", page.total)
+        .with_header("x-total-pages", page.last())
+}

@@ -1,0 +1,136 @@
+//! What the project holds.
+
+use chrono::{DateTime, Utc};
+use forgegate_core::{CheckStatus, ReviewDecision};
+
+use crate::conformance::{CheckSeed, IssueSeed, PullSeed};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum User {
+    Alice = 1,
+    Bob,
+    Carol,
+}
+
+impl User {
+    pub(super) const ALL: [Self; 3] = [Self::Alice, Self::Bob, Self::Carol];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Alice => "alice",
+            Self::Bob => "bob",
+            Self::Carol => "carol",
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct World {
+    /// When the latest request arrived.
+    pub(super) now: DateTime<Utc>,
+    pub(super) requests: Vec<MergeRequest>,
+    pub(super) issues: Vec<Issue>,
+    last_note: u64,
+}
+
+#[derive(Debug)]
+pub(super) struct MergeRequest {
+    pub(super) iid: u64,
+    pub(super) seed: PullSeed,
+    pub(super) is_merged: bool,
+    pub(super) notes: Vec<Note>,
+    /// The statuses that outside services reported: each one's name and state.
+    pub(super) statuses: Vec<(String, String)>,
+    pub(super) updated_at: DateTime<Utc>,
+}
+
+#[derive(Debug)]
+pub(super) struct Issue {
+    pub(super) iid: u64,
+    pub(super) title: String,
+    pub(super) description: String,
+    pub(super) labels: Vec<String>,
+    pub(super) assignee: Option<User>,
+    pub(super) is_closed: bool,
+    pub(super) notes: Vec<Note>,
+    pub(super) updated_at: DateTime<Utc>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Note {
+    pub(super) id: u64,
+    pub(super) body: String,
+    pub(super) author: User,
+    /// For a review thread, its line and whether it is resolved.
+    pub(super) thread: Option<(u64, bool)>,
+}
+
+impl World {
+    pub(super) fn note(&mut self, body: &str, author: User, thread: Option<(u64, bool)>) -> Note {
+        self.last_note += 1;
+        Note { id: self.last_note, body: body.to_owned(), author, thread }
+    }
+
+    pub(super) fn add_request(&mut self, seed: &PullSeed) -> &MergeRequest {
+        let threads = seed.threads.iter();
+        let notes = threads.map(|it| self.note(&it.body, User::Bob, Some((it.line, it.is_resolved)))).collect();
+        let (iid, seed, updated_at) = (self.requests.len() as u64 + 1, seed.clone(), self.now);
+        self.requests.push_mut(MergeRequest { iid, seed, is_merged: false, notes, statuses: Vec::new(), updated_at })
+    }
+
+    pub(super) fn add_issue(&mut self, seed: &IssueSeed) -> &mut Issue {
+        self.issues.push_mut(Issue {
+            iid: self.issues.len() as u64 + 1,
+            title: seed.title.clone(),
+            description: seed.body.clone(),
+            labels: seed.labels.clone(),
+            assignee: seed.is_assigned.then_some(User::Carol),
+            is_closed: seed.is_closed,
+            notes: Vec::new(),
+            updated_at: self.now,
+        })
+    }
+}
+
+impl MergeRequest {
+    pub(super) fn sha(&self) -> String {
+        format!("{:08x}{}", self.iid, "5e".repeat(16))
+    }
+
+    pub(super) fn state(&self) -> &'static str {
+        if self.is_merged { "merged" } else { "opened" }
+    }
+
+    pub(super) fn pipeline_id(&self) -> u64 {
+        9000 + self.iid
+    }
+
+    /// The pipeline's jobs, each with its id.
+    pub(super) fn jobs(&self) -> impl Iterator<Item = (u64, &CheckSeed)> {
+        (self.pipeline_id() * 1000..).zip(&self.seed.checks)
+    }
+
+    /// `None` if it has no pipeline.
+    pub(super) fn pipeline_status(&self) -> Option<CheckStatus> {
+        let is_had = |status: &CheckStatus| self.seed.checks.iter().any(|check| check.status == *status);
+        [CheckStatus::Failed, CheckStatus::Pending, CheckStatus::Passed].into_iter().find(is_had)
+    }
+
+    pub(super) fn merge_status(&self) -> &'static str {
+        match self.pipeline_status() {
+            _ if self.is_merged => "not_open",
+            _ if self.seed.is_draft => "draft_status",
+            _ if self.seed.has_conflicts => "conflict",
+            _ if self.seed.review == ReviewDecision::ChangesRequested => "requested_changes",
+            Some(CheckStatus::Failed) => "ci_must_pass",
+            Some(CheckStatus::Pending) => "ci_still_running",
+            _ => "mergeable",
+        }
+    }
+}
+
+impl Issue {
+    pub(super) fn state(&self) -> &'static str {
+        if self.is_closed { "closed" } else { "opened" }
+    }
+}

@@ -1,0 +1,81 @@
+//! Root queries, relations and filters.
+
+use forgegate_graphql::Field;
+use serde_json::Value;
+
+use super::Fault;
+use super::world::World;
+use crate::select::{connection, member, text};
+
+/// Each type, with the root field that finds one. That name and an `s` lists them.
+const KINDS: [(&str, &str); 6] = [
+    ("Issue", "issue"),
+    ("Comment", "comment"),
+    ("IssueLabel", "issueLabel"),
+    ("Team", "team"),
+    ("User", "user"),
+    ("WorkflowState", "workflowState"),
+];
+
+pub(super) fn root(world: &World, field: &Field, user: &str) -> Result<Value, Fault> {
+    let argument = |name| field.argument(name).and_then(Value::as_str).unwrap_or_default();
+    let kind = |name: &str| KINDS.into_iter().find(|(_, root)| *root == name).map(|(kind, _)| kind);
+    match (field.name(), kind(field.name()), field.name().strip_suffix('s').and_then(kind)) {
+        (_, Some(kind), _) => world.find(kind, argument("id")),
+        (_, _, Some(kind)) => Ok(list(world, field, world.all(kind).cloned().collect())),
+        ("viewer", ..) => Ok(world.by_id(&world.id_of("User", "displayName", user)).cloned().into()),
+        ("searchIssues", ..) => {
+            let found = world.all("Issue").filter(|issue| text(issue, "title").contains(argument("term")));
+            Ok(list(world, field, found.cloned().collect()))
+        }
+        (name, ..) => Err(Fault::invalid_query(format!("Cannot query field \"{name}\" on type \"Query\"."))),
+    }
+}
+
+pub(super) fn resolve(world: &World, object: &Value, field: &Field) -> Value {
+    match related(world, object, field.name()) {
+        Value::Array(nodes) if field.children().iter().any(|child| child.name() == "nodes") => {
+            list(world, field, nodes)
+        }
+        value => value,
+    }
+}
+
+fn list(world: &World, field: &Field, mut nodes: Vec<Value>) -> Value {
+    nodes.retain(|node| field.argument("filter").is_none_or(|filter| passes(world, node, filter)));
+    connection(field, nodes, 50)
+}
+
+/// A member of `object`, or what its relation `name` leads to.
+fn related(world: &World, object: &Value, name: &str) -> Value {
+    let owned = |kind, owner| world.all(kind).filter(|it| member(it, owner) == member(object, "id")).cloned().collect();
+    match name {
+        "labels" => items(member(object, "labelIds")).iter().filter_map(|id| world.by_id(id)).cloned().collect(),
+        "states" => owned("WorkflowState", "teamId"),
+        "issues" => owned("Issue", "teamId"),
+        "comments" => owned("Comment", "issueId"),
+        _ => object.get(name).or_else(|| world.by_id(object.get(format!("{name}Id"))?)).cloned().into(),
+    }
+}
+
+pub(super) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Whether `value` passes every condition of a filter or a comparator.
+fn passes(world: &World, value: &Value, filter: &Value) -> bool {
+    let folded = |value: &Value| value.as_str().map(str::to_lowercase);
+    filter.as_object().into_iter().flatten().all(|(name, wanted)| match name.as_str() {
+        "and" => items(wanted).iter().all(|filter| passes(world, value, filter)),
+        "or" => items(wanted).iter().any(|filter| passes(world, value, filter)),
+        "some" => items(value).iter().any(|item| passes(world, item, wanted)),
+        "null" => *wanted == value.is_null(),
+        "eq" => value == wanted,
+        "neq" => value != wanted,
+        "in" => items(wanted).contains(value),
+        "nin" => !items(wanted).contains(value),
+        "eqIgnoreCase" => folded(value) == folded(wanted),
+        "containsIgnoreCase" => folded(value).zip(folded(wanted)).is_some_and(|(whole, part)| whole.contains(&part)),
+        _ => value.is_object() && passes(world, &related(world, value, name), wanted),
+    })
+}
