@@ -1,1 +1,12 @@
-//! Forgegate's TTL cache, quota manager and request engine.
+#![doc = include_str!("../README.md")]
+
+mod engine;
+mod ledger;
+mod lru;
+mod quota;
+mod ttl;
+
+pub use engine::{Engine, EngineBuilder, Settings};
+pub use ledger::{ActorUsage, CacheOutcome, CallRecord, EndpointUsage, Ledger, Savings, Tally, Usage};
+pub use quota::{CooldownStatus, QuotaManager, QuotaStatus};
+pub use ttl::TtlCache;

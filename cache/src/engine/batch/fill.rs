@@ -1,0 +1,106 @@
+//! Which of the waiting queries go in the next batch.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::TimeExt;
+use forgegate_core::provider::BatchRules;
+use parking_lot::Mutex;
+
+use super::{Member, Waiting};
+
+/// A batch of fewer queries than this may grow past the best weight, since each request also costs time and a slot.
+const FEW: usize = 20;
+/// A size that was learned the hard way doubles this often, in case the provider was only having a bad moment.
+const RECOVERY: Duration = Duration::from_secs(600);
+
+/// How many root fields the provider got through, after a batch proved too heavy.
+#[derive(Debug, Default)]
+pub(in crate::engine) struct WorkableSize(Mutex<Option<(usize, DateTime<Utc>)>>);
+
+impl WorkableSize {
+    pub(super) fn remember(&self, roots: usize, now: DateTime<Utc>) {
+        *self.0.lock() = Some((roots.max(1), now));
+    }
+
+    pub(super) fn roots(&self, now: DateTime<Utc>) -> usize {
+        self.0.lock().map_or(usize::MAX, |(roots, since)| {
+            roots.saturating_mul(1 << (now.since(since).as_secs() / RECOVERY.as_secs()).min(16))
+        })
+    }
+}
+
+struct Batch<'a> {
+    rules: &'a BatchRules,
+    most_roots: usize,
+    members: Vec<Member>,
+    weight: u64,
+    nodes: u64,
+    roots: usize,
+    text: usize,
+}
+
+impl<'a> Batch<'a> {
+    fn new(rules: &'a BatchRules, workable_roots: usize) -> Self {
+        let most_roots = rules.most_roots.min(workable_roots);
+        Self { rules, most_roots, members: Vec::new(), weight: 0, nodes: 0, roots: 0, text: 0 }
+    }
+
+    /// Moves in those of `ids` that fit, in order. The first member always does.
+    fn take(&mut self, from: &mut BTreeMap<u64, Member>, ids: Vec<u64>, may_cost_more: bool) {
+        for id in ids {
+            let Some(member) = from.get(&id) else { continue };
+            let (weight, nodes) =
+                (self.weight.saturating_add(member.load.weight), self.nodes.saturating_add(member.load.nodes));
+            let (roots, text) = (self.roots + member.operation.root_count(), self.text + member.operation.text_len());
+            let is_few = may_cost_more && self.members.len() < FEW;
+            let fits = weight <= if is_few { self.rules.most_weight } else { self.rules.best_weight }
+                && nodes <= self.rules.most_nodes
+                && roots <= self.most_roots
+                && text <= self.rules.most_text;
+            if fits || self.members.is_empty() {
+                (self.weight, self.nodes, self.roots, self.text) = (weight, nodes, roots, text);
+                self.members.extend(from.remove(&id));
+            }
+            if self.roots >= self.most_roots {
+                break;
+            }
+        }
+    }
+}
+
+/// The queries that are not paced, in order of arrival, and the waiting polls that ride along for free.
+pub(super) fn ready(waiting: &mut Waiting, rules: &BatchRules, workable_roots: usize) -> Vec<Member> {
+    let mut batch = Batch::new(rules, workable_roots);
+    let ids = waiting.ready.keys().copied().collect();
+    batch.take(&mut waiting.ready, ids, true);
+    if rules.riders_are_free {
+        let ids = in_turn(&waiting.paced);
+        batch.take(&mut waiting.paced, ids, false);
+    }
+    batch.members
+}
+
+/// The polls whose turn it is, as many as the lowest price buys.
+pub(super) fn paced(waiting: &mut Waiting, rules: &BatchRules, workable_roots: usize) -> Vec<Member> {
+    let (mut batch, ids) = (Batch::new(rules, workable_roots), in_turn(&waiting.paced));
+    batch.take(&mut waiting.paced, ids, false);
+    batch.members
+}
+
+/// Oldest entry first, except that an actor with many polls waiting lets the others go between every few of its own.
+fn in_turn(polls: &BTreeMap<u64, Member>) -> Vec<u64> {
+    const POLLS_A_TURN: usize = 4;
+    let mut oldest_first: Vec<_> = polls.iter().collect();
+    oldest_first.sort_by_key(|(_, member)| member.polled_at);
+    let mut taken: HashMap<&str, usize> = HashMap::new();
+    let mut rounds: Vec<(usize, u64)> = Vec::with_capacity(polls.len());
+    for (&id, member) in oldest_first {
+        let count = taken.entry(&member.flight.actor).or_default();
+        rounds.push((*count / POLLS_A_TURN, id));
+        *count += 1;
+    }
+    rounds.sort_by_key(|(round, _)| *round);
+    rounds.into_iter().map(|(_, id)| id).collect()
+}

@@ -1,0 +1,224 @@
+//! Merges the GraphQL queries that wait at the same time. It sits below the cache, so each query is cached alone.
+
+mod fill;
+mod send;
+
+use std::collections::{BTreeMap, HashMap};
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::provider::{BatchRules, Load};
+use forgegate_core::transport::Request;
+use forgegate_core::{Priority, TimeExt};
+use forgegate_graphql::Operation;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, oneshot};
+
+pub(super) use self::fill::WorkableSize;
+use super::Inner;
+use super::classify::Key;
+use super::flight::{Demand, Flight, Hold};
+use super::pilot::Attempt;
+use crate::quota::Turn;
+
+/// How long queries gather while another of their credential is in flight.
+const GATHER: Duration = Duration::from_millis(50);
+
+pub(super) type Pools = HashMap<Key, Arc<Pool>>;
+
+/// The queries that may share a request: one credential, one URL, the same headers.
+#[derive(Default)]
+pub(super) struct Pool {
+    state: Mutex<Waiting>,
+    /// A query that is not paced came, or a batch came back.
+    stirred: Notify,
+}
+
+#[derive(Default)]
+struct Waiting {
+    last_id: u64,
+    ready: BTreeMap<u64, Member>,
+    paced: BTreeMap<u64, Member>,
+    /// Why the paced ones wait, while they do.
+    hold: Option<Hold>,
+    in_flight: usize,
+}
+
+struct Member {
+    flight: Arc<Flight>,
+    request: Arc<Request>,
+    operation: Arc<Operation>,
+    load: Load,
+    demand: Demand,
+    joined_at: DateTime<Utc>,
+    /// When its cached answer was fetched; the oldest is refreshed first.
+    polled_at: DateTime<Utc>,
+    result: oneshot::Sender<Attempt>,
+}
+
+/// A query's place in a pool.
+pub(super) struct Place {
+    pool: Arc<Pool>,
+    id: u64,
+    result: oneshot::Receiver<Attempt>,
+}
+
+impl Place {
+    pub(super) async fn attempt(&mut self) -> Attempt {
+        (&mut self.result).await.unwrap_or(Attempt::Again)
+    }
+
+    /// Leaves the pool, or waits for the batch that has already taken it.
+    pub(super) async fn withdraw(mut self) -> Attempt {
+        {
+            let mut waiting = self.pool.state.lock();
+            waiting.ready.remove(&self.id);
+            waiting.paced.remove(&self.id);
+            if waiting.paced.is_empty() {
+                self.pool.stirred.notify_one();
+            }
+        }
+        self.attempt().await
+    }
+}
+
+enum Next {
+    Send(Vec<Member>),
+    Gather(DateTime<Utc>),
+    AwaitPace(Arc<Flight>, Priority),
+    Rest,
+    Close,
+}
+
+impl Inner {
+    /// Puts a query in its pool; `None` if it must go by itself.
+    pub(super) fn join_batch(
+        self: &Arc<Self>,
+        flight: &Arc<Flight>,
+        request: &Arc<Request>,
+        demand: Demand,
+        is_paced: bool,
+        polled_at: Option<DateTime<Utc>>,
+    ) -> Option<Place> {
+        let (rules, classified) = (self.limits.rules.batch.as_ref()?, &flight.request);
+        let (load, operation) = (classified.plan.load?, classified.plan.operation.clone()?);
+        if !classified.is_cacheable() || !operation.is_mergeable() || classified.goes_alone.load(Relaxed) {
+            return None;
+        }
+        let ((sender, result), joined_at) = (oneshot::channel(), self.clock.now());
+        let (flight, request, polled_at) = (flight.clone(), request.clone(), polled_at.unwrap_or(joined_at));
+        let member = Member { flight, request, operation, load, demand, joined_at, polled_at, result: sender };
+
+        let mut pools = self.pools.lock();
+        let pool = pools.entry(classified.envelope).or_insert_with(|| {
+            let pool = Arc::new(Pool::default());
+            self.tasks.spawn(self.clone().drive(classified.envelope, pool.clone(), rules.clone()));
+            pool
+        });
+        let mut waiting = pool.state.lock();
+        waiting.last_id += 1;
+        let id = waiting.last_id;
+        if let Some(hold) = waiting.hold.as_ref().filter(|_| is_paced) {
+            member.flight.hold(demand, hold.clone());
+        }
+        if !is_paced || waiting.paced.is_empty() {
+            pool.stirred.notify_one();
+        }
+        if is_paced { &mut waiting.paced } else { &mut waiting.ready }.insert(id, member);
+        Some(Place { pool: pool.clone(), id, result })
+    }
+
+    /// Sends a pool's batches until it is empty and none is in flight.
+    async fn drive(self: Arc<Self>, key: Key, pool: Arc<Pool>, rules: BatchRules) {
+        // The wait for a turn outlives the batches of first reads that leave meanwhile, and so keeps its place in line.
+        let mut turn = pin!(None);
+        loop {
+            let next = self.next(&key, &pool, &rules);
+            let gathered_at = match next {
+                Next::Close => return,
+                Next::Send(members) => {
+                    self.launch(&pool, members, None);
+                    continue;
+                }
+                Next::Gather(until) => Some(until),
+                Next::AwaitPace(flight, priority) => {
+                    if turn.is_none() {
+                        turn.set(Some(self.pace_turn(&pool, flight, priority)));
+                    }
+                    None
+                }
+                Next::Rest => {
+                    turn.set(None);
+                    None
+                }
+            };
+            let waits_for_turn = turn.is_some();
+            let granted = async { Some(turn.as_mut().as_pin_mut()?.await) };
+            tokio::select! {
+                biased;
+                Some(granted) = granted, if waits_for_turn => {
+                    turn.set(None);
+                    let members = {
+                        let mut waiting = pool.state.lock();
+                        waiting.hold = None;
+                        fill::paced(&mut waiting, &rules, self.workable_size.roots(self.clock.now()))
+                    };
+                    self.launch(&pool, members, Some(granted));
+                }
+                () = pool.stirred.notified() => {}
+                () = self.clock.sleep_until(gathered_at.unwrap_or_default()), if gathered_at.is_some() => {}
+            }
+        }
+    }
+
+    fn next(&self, key: &Key, pool: &Pool, rules: &BatchRules) -> Next {
+        let (mut pools, mut waiting, now) = (self.pools.lock(), pool.state.lock(), self.clock.now());
+        if let Some(gathered_at) = waiting.ready.values().next().map(|first| first.joined_at.plus(GATHER)) {
+            return match waiting.in_flight == 0 || gathered_at <= now {
+                true => Next::Send(fill::ready(&mut waiting, rules, self.workable_size.roots(now))),
+                false => Next::Gather(gathered_at),
+            };
+        }
+        if let Some(first) = waiting.paced.values().next() {
+            return Next::AwaitPace(first.flight.clone(), first.demand.priority);
+        }
+        waiting.hold = None;
+        if waiting.in_flight > 0 {
+            return Next::Rest;
+        }
+        pools.remove(key);
+        Next::Close
+    }
+
+    async fn pace_turn(&self, pool: &Pool, flight: Arc<Flight>, priority: Priority) -> Turn {
+        let on_wait = |limit| {
+            let (hold, mut waiting) = (Hold::for_limit(limit, true, self.clock.now()), pool.state.lock());
+            // Those that come later are told as they join.
+            if waiting.hold.replace(hold.clone()).is_none() {
+                waiting.paced.values().for_each(|member| member.flight.hold(member.demand, hold.clone()));
+            }
+        };
+        flight.account.pace_turn(&flight.request.plan, priority, &flight.actor, on_wait).await
+    }
+
+    fn launch(self: &Arc<Self>, pool: &Arc<Pool>, members: Vec<Member>, turn: Option<Turn>) {
+        pool.state.lock().in_flight += 1;
+        let (engine, in_flight) = (self.clone(), InFlight(pool.clone()));
+        self.tasks.spawn(async move {
+            engine.send_batch(members, turn).await;
+            drop(in_flight);
+        });
+    }
+}
+
+struct InFlight(Arc<Pool>);
+
+impl Drop for InFlight {
+    fn drop(&mut self) {
+        self.0.state.lock().in_flight -= 1;
+        self.0.stirred.notify_one();
+    }
+}

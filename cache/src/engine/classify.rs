@@ -1,0 +1,134 @@
+//! What a request is, worked out once per distinct request.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use forgegate_core::Result;
+use forgegate_core::provider::{Access, Dialect, Plan};
+use forgegate_core::transport::Request;
+use sha2::{Digest, Sha256};
+
+use super::Settings;
+use crate::lru::Lru;
+
+/// A hash that stands for a request. It covers the credential, and does not reveal it.
+pub(super) type Key = [u8; 32];
+
+/// A read with one of these wants a part of the answer, or an answer that depends on what the caller holds.
+const UNCACHEABLE_HEADERS: [&str; 4] = ["range", "if-range", "if-match", "if-unmodified-since"];
+
+#[derive(Debug)]
+pub(super) struct Classified {
+    pub(super) plan: Arc<Plan>,
+    /// The same for requests that get the same answer.
+    pub(super) key: Key,
+    /// The same for requests that differ only in their body, and so may share a batch.
+    pub(super) envelope: Key,
+    pub(super) account: Arc<str>,
+    pub(super) credential: Arc<str>,
+    pub(super) method: Arc<str>,
+    pub(super) endpoint: Arc<str>,
+    /// Whether it has failed in a way that spoils a batch.
+    pub(super) goes_alone: AtomicBool,
+    /// Whether its last answer could not be stored. Asking again is then polling, though nothing is cached.
+    pub(super) is_unstorable: AtomicBool,
+}
+
+impl Classified {
+    pub(super) fn is_cacheable(&self) -> bool {
+        matches!(self.plan.access, Access::Read(_) | Access::Lookup(_))
+    }
+
+    pub(super) fn is_write(&self) -> bool {
+        self.plan.access == Access::Write
+    }
+}
+
+pub(super) struct Classifier {
+    dialect: Arc<dyn Dialect>,
+    known: Lru<Key, Arc<Classified>>,
+}
+
+impl Classifier {
+    pub(super) fn new(dialect: Arc<dyn Dialect>, bytes: u64) -> Self {
+        let weigh =
+            |_: &Key, known: &Arc<Classified>| 1024 + known.plan.operation.as_ref().map_or(0, |op| op.footprint());
+        Self { dialect, known: Lru::new(bytes, weigh) }
+    }
+
+    pub(super) fn classify(&self, request: &Request, settings: &Settings) -> Result<Arc<Classified>> {
+        let body = request
+            .body
+            .as_bytes()
+            .filter(|_| !UNCACHEABLE_HEADERS.iter().any(|name| request.headers.contains_key(*name)));
+        let sender = self.hash_sender(request);
+        let literal = body.map(|body| finish(&sender, [request.url.as_str().as_bytes(), body]));
+        if let Some(known) = literal.and_then(|literal| self.known.get(&literal)) {
+            return Ok(known);
+        }
+
+        let mut plan = self.dialect.classify(request)?;
+        if body.is_none() && plan.access != Access::Write {
+            (plan.access, plan.load) = (Access::Stream, None);
+        }
+        let url = normalised_url(request);
+        let content =
+            plan.operation.as_ref().map(|operation| operation.canonical().as_bytes()).or(body.map(|body| &**body));
+        let credential: Arc<str> = self.dialect.credential_places().fingerprint(request).to_string().into();
+        let classified = Arc::new(Classified {
+            key: finish(&sender, [url.as_bytes(), content.unwrap_or_default()]),
+            envelope: finish(&sender, [url.as_bytes(), &[]]),
+            account: self.account_of(request, settings),
+            credential,
+            method: request.method.as_str().into(),
+            endpoint: plan.endpoint.as_str().into(),
+            plan: Arc::new(plan),
+            goes_alone: AtomicBool::new(false),
+            is_unstorable: AtomicBool::new(false),
+        });
+        if let Some(literal) = literal.filter(|_| classified.is_cacheable()) {
+            self.known.insert(literal, classified.clone());
+        }
+        Ok(classified)
+    }
+
+    pub(super) fn account_of(&self, request: &Request, settings: &Settings) -> Arc<str> {
+        let fingerprint = self.dialect.credential_places().fingerprint(request);
+        let configured = settings.accounts.get(&fingerprint).map(|name| name.as_str().into());
+        configured.or_else(|| request.account.clone()).unwrap_or_else(|| fingerprint.to_string().into())
+    }
+
+    /// Hashes all that tells requests apart, but for the URL and the body.
+    fn hash_sender(&self, request: &Request) -> Sha256 {
+        let mut hasher = Sha256::new();
+        add(&mut hasher, request.method.as_str().as_bytes());
+        add(&mut hasher, request.account.as_deref().unwrap_or_default().as_bytes());
+        let names = self.dialect.credential_places().headers.iter().chain(self.dialect.key_headers());
+        for name in names.chain(&["content-type"]) {
+            for value in request.headers.get_all(*name) {
+                add(&mut hasher, name.as_bytes());
+                add(&mut hasher, value.as_bytes());
+            }
+        }
+        hasher
+    }
+}
+
+fn add(hasher: &mut Sha256, part: &[u8]) {
+    hasher.update((part.len() as u64).to_le_bytes());
+    hasher.update(part);
+}
+
+fn finish(sender: &Sha256, parts: [&[u8]; 2]) -> Key {
+    let mut hasher = sender.clone();
+    parts.iter().for_each(|part| add(&mut hasher, part));
+    hasher.finalize().into()
+}
+
+/// The URL with its parameters sorted by name. Those of one name keep their order, which can matter.
+fn normalised_url(request: &Request) -> String {
+    let mut pairs: Vec<&str> =
+        request.url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty()).collect();
+    pairs.sort_by_key(|pair| pair.split(['=', '[', '%']).next());
+    format!("{}?{}", &request.url[..url::Position::AfterPath], pairs.join("&"))
+}

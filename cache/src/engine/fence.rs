@@ -1,0 +1,187 @@
+//! Invalidation by tag.
+//!
+//! A counter goes up with every bump, and each tag remembers the count of its last. A read is stamped with the count
+//! before it is sent, and stands while none of its tags has a later one.
+
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+use forgegate_core::provider::{Alias, Part, Subject, Tag};
+
+use crate::lru::Lru;
+
+/// Each tag has two of these slots, and counts as bumped only if both are. Sharing can outdate a read early, never late.
+const SLOTS: usize = 1 << 16;
+const MOST_ALIASES: u64 = 50_000;
+
+/// The count of bumps at some moment.
+pub(super) type Stamp = u64;
+
+/// A tag with its ids resolved, as a hash.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct Mark(u64);
+
+#[derive(Hash)]
+enum Target<'a> {
+    /// Every read depends on it.
+    AllData,
+    /// Every write bumps it.
+    AnyWrite,
+    In(&'a str, &'a Part),
+}
+
+/// What a read depends on.
+#[derive(Debug, Default)]
+pub(super) struct Dependencies {
+    marks: Vec<Mark>,
+    pub(super) repositories: Vec<Arc<str>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Meaning {
+    repository: Arc<str>,
+    item: Option<String>,
+}
+
+pub(super) struct Fence {
+    count: AtomicU64,
+    slots: Box<[AtomicU64]>,
+    hasher: RandomState,
+    aliases: Lru<u64, Meaning>,
+}
+
+impl Dependencies {
+    pub(super) fn len(&self) -> usize {
+        self.marks.len()
+    }
+}
+
+impl Fence {
+    pub(super) fn new() -> Self {
+        let slots = (0..SLOTS).map(|_| AtomicU64::new(0)).collect();
+        Self { count: AtomicU64::new(0), slots, hasher: RandomState::new(), aliases: Lru::new(MOST_ALIASES, |_, _| 1) }
+    }
+
+    pub(super) fn stamp(&self) -> Stamp {
+        self.count.load(SeqCst)
+    }
+
+    pub(super) fn stands(&self, dependencies: &Dependencies, stamp: Stamp) -> bool {
+        self.stamp() == stamp
+            || !dependencies.marks.iter().any(|&mark| self.slots_of(mark).all(|slot| slot.load(SeqCst) > stamp))
+    }
+
+    pub(super) fn dependencies<'a>(&self, tags: impl IntoIterator<Item = &'a Tag>) -> Dependencies {
+        let mut found = Dependencies { marks: vec![self.mark(Target::AllData)], repositories: Vec::new() };
+        for tag in tags {
+            match self.resolve(tag) {
+                Some((repository, part)) => {
+                    found.marks.extend([&part, &Part::Whole].map(|part| self.mark(Target::In(&repository, part))));
+                    found.repositories.push(repository);
+                }
+                None => found.marks.push(self.mark(Target::AnyWrite)),
+            }
+        }
+        found.marks.sort_unstable();
+        found.marks.dedup();
+        found.repositories.sort_unstable();
+        found.repositories.dedup();
+        found
+    }
+
+    pub(super) fn bump(&self, tags: &[Tag]) {
+        for tag in tags {
+            match self.resolve(tag) {
+                Some((repository, part)) => self.bump_part(&repository, &part),
+                None => self.bump_targets([Target::AllData]),
+            }
+        }
+    }
+
+    pub(super) fn learn(&self, aliases: Vec<Alias>) {
+        for Alias { id, repository, item, .. } in aliases {
+            let (id, meaning) = (self.hasher.hash_one(&id), Meaning { repository: repository.into(), item });
+            let known = self.aliases.get(&id);
+            if known.as_ref() == Some(&meaning) {
+                continue;
+            }
+            self.aliases.insert(id, meaning);
+            // After a rename or a move, writes by this id no longer reach what was cached under the old name.
+            if let Some(old) = known {
+                self.bump_part(&old.repository, &old.item.map_or(Part::Whole, Part::Item));
+            }
+        }
+    }
+
+    fn resolve(&self, tag: &Tag) -> Option<(Arc<str>, Part)> {
+        let meaning = match &tag.subject {
+            Subject::Name(name) => Meaning { repository: name.to_ascii_lowercase().into(), item: None },
+            Subject::Id(id) => self.aliases.get(&self.hasher.hash_one(id))?,
+            _ => return None,
+        };
+        let part = match &tag.part {
+            Part::Identified => meaning.item.map_or(Part::Listing, Part::Item),
+            part => part.clone(),
+        };
+        Some((meaning.repository, part))
+    }
+
+    fn bump_part(&self, repository: &str, part: &Part) {
+        self.bump_targets([Target::In(repository, part), Target::In(repository, &Part::Listing), Target::AnyWrite]);
+    }
+
+    fn bump_targets<const N: usize>(&self, targets: [Target<'_>; N]) {
+        let count = self.count.fetch_add(1, SeqCst) + 1;
+        for slot in targets.into_iter().flat_map(|target| self.slots_of(self.mark(target))) {
+            slot.fetch_max(count, SeqCst);
+        }
+    }
+
+    fn mark(&self, target: Target<'_>) -> Mark {
+        Mark(self.hasher.hash_one(target))
+    }
+
+    fn slots_of(&self, Mark(hash): Mark) -> impl Iterator<Item = &AtomicU64> {
+        [hash, hash >> 32].into_iter().filter_map(|half| self.slots.get(half as usize % SLOTS))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn outdates(fence: &Fence, write: &Tag, read: &Tag) -> bool {
+        let (dependencies, stamp) = (fence.dependencies([read]), fence.stamp());
+        fence.bump(std::slice::from_ref(write));
+        !fence.stands(&dependencies, stamp)
+    }
+
+    #[test]
+    fn a_write_outdates_its_item_its_listings_and_searches_and_nothing_else() {
+        let (fence, app, lib) = (Fence::new(), Subject::named("Octo/App"), Subject::named("octo/lib"));
+        let reads = [app.item(6), app.listing(), Tag::everything(), app.item(8), app.whole(), lib.listing()];
+        let outdated = |write: Tag| reads.each_ref().map(|read| outdates(&fence, &write, read));
+        assert_eq!(outdated(Subject::named("octo/app").item(6)), [true, true, true, false, false, false]);
+        assert_eq!(outdated(app.whole()), [true, true, true, true, true, false]);
+        assert_eq!(outdated(Tag::everything()), [true; 6]);
+    }
+
+    #[test]
+    fn an_id_is_broad_until_a_reply_explains_it() {
+        let (fence, app, id) = (Fence::new(), Subject::named("octo/app"), Tag::id("PR_6"));
+        assert!(outdates(&fence, &id, &app.item(8)) && outdates(&fence, &app.item(8), &id));
+        fence.learn(vec![Alias::item("PR_6", "octo/app", 6)]);
+        assert!(!outdates(&fence, &id, &app.item(8)) && !outdates(&fence, &app.item(8), &id));
+        assert!(outdates(&fence, &id, &app.item(6)) && outdates(&fence, &app.item(6), &id));
+    }
+
+    #[test]
+    fn a_rename_outdates_what_was_cached_under_the_old_name() {
+        let fence = Fence::new();
+        fence.learn(vec![Alias::repository("1001", "octo/old")]);
+        let (read, stamp) = (fence.dependencies([&Subject::named("octo/old").item(1)]), fence.stamp());
+        fence.learn(vec![Alias::repository("1001", "octo/new")]);
+        assert!(!fence.stands(&read, stamp));
+    }
+}

@@ -1,0 +1,104 @@
+//! Rewrites the provider's links so that they lead back through the gateway.
+
+use bytes::Bytes;
+use forgegate_core::provider::Dialect;
+use forgegate_core::transport::{HeaderMap, HeaderValue, Url, header};
+
+/// The two roots, without a trailing slash.
+pub(super) struct Rebase<'a> {
+    from: &'a str,
+    pub(super) to: &'a str,
+    base_url: &'a Url,
+}
+
+impl<'a> Rebase<'a> {
+    /// `None` if there is nothing to change.
+    pub(super) fn new(base_url: &'a Url, link_base: &'a str) -> Option<Self> {
+        let (from, to) = (base_url.as_str().trim_end_matches('/'), link_base.trim_end_matches('/'));
+        (from != to).then_some(Self { from, to, base_url })
+    }
+
+    /// What follows the root in `url`. `https://api.example.com.evil.test` is not under `https://api.example.com`.
+    fn rest<'u>(&self, url: &'u [u8]) -> Option<&'u [u8]> {
+        let rest = url.strip_prefix(self.from.as_bytes())?;
+        rest.first().is_none_or(|next| b"/?>{".contains(next)).then_some(rest)
+    }
+
+    pub(super) fn headers(&self, headers: &mut HeaderMap) {
+        for name in [header::LINK, header::LOCATION, header::CONTENT_LOCATION] {
+            let is_link = name == header::LINK;
+            let header::Entry::Occupied(mut values) = headers.entry(name) else { continue };
+            for value in values.iter_mut() {
+                let rewritten = if is_link { Some(self.link(value.as_bytes())) } else { self.location(value) };
+                if let Some(rewritten) = rewritten.and_then(|bytes| HeaderValue::try_from(bytes).ok()) {
+                    *value = rewritten;
+                }
+            }
+        }
+    }
+
+    fn link(&self, value: &[u8]) -> Vec<u8> {
+        let pieces = value.split_inclusive(|&byte| byte == b'<');
+        pieces
+            .flat_map(|piece| self.rest(piece).map_or([&[][..], piece], |rest| [self.to.as_bytes(), rest]))
+            .flatten()
+            .copied()
+            .collect()
+    }
+
+    fn location(&self, value: &HeaderValue) -> Option<Vec<u8>> {
+        // A path from the provider's root would lose the gateway's prefix.
+        let text = value.to_str().ok()?;
+        let absolute = text.starts_with('/').then(|| self.base_url.join(text).ok()).flatten();
+        let rest = self.rest(absolute.as_ref().map_or(text, Url::as_str).as_bytes())?;
+        Some([self.to.as_bytes(), rest].concat())
+    }
+
+    /// `json` with the root changed in the strings that `dialect` calls links. All other bytes stay as they are.
+    pub(super) fn json(&self, json: &Bytes, dialect: &dyn Dialect) -> Bytes {
+        let quoted = serde_json::Value::from(self.to).to_string();
+        let to = quoted.trim_matches('"').as_bytes();
+        let (mut output, mut copied, mut at, mut path) = (Vec::new(), 0, 0, Vec::new());
+        let from = |start: usize| json.get(start..).unwrap_or_default();
+        while let Some(found) = memchr::memchr3(b'"', b'{', b'}', from(at)) {
+            at += found + 1;
+            match json.get(at - 1) {
+                Some(b'{') => path.push(""),
+                Some(b'}') => drop(path.pop()),
+                _ => {
+                    let Some(text) = string_at(from(at)) else { break };
+                    let (start, after) = (at, at + text.len() + 1);
+                    at = after;
+                    if from(after).trim_ascii_start().starts_with(b":") {
+                        path.last_mut().into_iter().for_each(|name| *name = str::from_utf8(text).unwrap_or_default());
+                    } else if self.rest(text).is_some() && dialect.is_api_link(&path) {
+                        output.extend_from_slice(json.get(copied..start).unwrap_or_default());
+                        output.extend_from_slice(to);
+                        copied = start + self.from.len();
+                    }
+                }
+            }
+        }
+        if copied == 0 { json.clone() } else { [&output, from(copied)].concat().into() }
+    }
+}
+
+/// The content of the JSON string whose opening quote came just before `json`.
+fn string_at(json: &[u8]) -> Option<&[u8]> {
+    let mut at = 0;
+    loop {
+        at += memchr::memchr2(b'"', b'\\', json.get(at..)?)?;
+        if json.get(at) == Some(&b'"') {
+            return json.get(..at);
+        }
+        at += 2;
+    }
+}
+
+/// Whether the body is the provider's own JSON, rather than a file, a diff or an export that a user wrote.
+pub(super) fn is_api_json(headers: &HeaderMap) -> bool {
+    let media_type =
+        headers.get(header::CONTENT_TYPE).and_then(|value| value.as_bytes().split(|&byte| byte == b';').next());
+    media_type.is_some_and(|name| name.trim_ascii().eq_ignore_ascii_case(b"application/json"))
+        && !headers.contains_key(header::CONTENT_DISPOSITION)
+}

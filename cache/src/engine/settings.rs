@@ -1,0 +1,108 @@
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use forgegate_core::provider::{BudgetRules, DataClass, Dialect, Fingerprint, Rules, Throttle};
+use forgegate_core::{Error, ErrorKind, Priority, Result};
+
+use crate::quota::Policy;
+
+/// What can be set on an [`Engine`](super::Engine). Start from the default and change fields.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Settings {
+    /// The most memory for cached answers; 64 MiB. Parsed requests may take half as much again.
+    pub cache_bytes: u64,
+    /// TTLs in place of [`DataClass::default_ttl`].
+    pub class_ttls: HashMap<DataClass, Duration>,
+    /// One TTL in place of every class TTL, by the name of a repository or a tracker's project.
+    pub repository_ttls: HashMap<String, Duration>,
+    /// Other numbers for `in_flight` and for the dialect's throttles, by name.
+    pub limits: BTreeMap<String, u64>,
+    /// The limit to count against, by resource, until the provider states one.
+    pub budgets: BTreeMap<String, u64>,
+    /// The priority of calls that state none, by actor. A name that ends in `*` is a prefix; the longest match wins.
+    pub actor_priorities: BTreeMap<String, Priority>,
+    /// The account of each credential that shares its budgets with others.
+    pub accounts: HashMap<Fingerprint, String>,
+    /// Whether GraphQL queries are merged; true.
+    pub batching: bool,
+    /// The longest wait for a reply, but for the body of a download; 60 s.
+    pub timeout: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            cache_bytes: 64 << 20,
+            class_ttls: HashMap::new(),
+            repository_ttls: HashMap::new(),
+            limits: BTreeMap::new(),
+            budgets: BTreeMap::new(),
+            actor_priorities: BTreeMap::new(),
+            accounts: HashMap::new(),
+            batching: true,
+            timeout: Duration::from_secs(60),
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn priority_of(&self, actor: &str) -> Option<Priority> {
+        let by_prefix = self.actor_priorities.iter().filter_map(|(name, priority)| {
+            name.strip_suffix('*').filter(|prefix| actor.starts_with(prefix)).map(|prefix| (prefix.len(), *priority))
+        });
+        self.actor_priorities.get(actor).copied().or_else(|| by_prefix.max().map(|(_, priority)| priority))
+    }
+
+    /// The TTL of data of `class` that is about `repositories`.
+    pub(super) fn ttl(&self, class: DataClass, repositories: &[Arc<str>]) -> Duration {
+        let of_class = self.class_ttls.get(&class).copied().unwrap_or(class.default_ttl());
+        let ttls = repositories.iter().map(|name| self.repository_ttls.get(&**name).copied().unwrap_or(of_class));
+        ttls.min().unwrap_or(of_class)
+    }
+}
+
+/// A dialect's limits with the settings laid over them.
+pub(super) struct Limits {
+    dialect: Arc<dyn Dialect>,
+    budgets: BTreeMap<String, u64>,
+    pub(super) rules: Rules,
+}
+
+impl Limits {
+    pub(super) fn new(dialect: Arc<dyn Dialect>, settings: &Settings) -> Result<Self> {
+        let mut rules = dialect.rules();
+        let invalid = |message: String| Err(Error::new(ErrorKind::Config, message));
+        if let Some((name, _)) = settings.limits.iter().chain(&settings.budgets).find(|(_, most)| **most == 0) {
+            return invalid(format!("the limit `{name}` is 0, which would let nothing through; set it to 1 or more"));
+        }
+        for (name, &most) in &settings.limits {
+            match rules.throttles.iter_mut().find(|throttle| throttle.name == name) {
+                Some(throttle) => throttle.most = most,
+                None if name == "in_flight" => rules.in_flight = usize::try_from(most).unwrap_or(usize::MAX),
+                None => {
+                    let known: String = rules.throttles.iter().flat_map(|throttle| [", ", throttle.name]).collect();
+                    return invalid(format!("there is no limit `{name}`; use one of in_flight{known}"));
+                }
+            }
+        }
+        rules.batch = rules.batch.filter(|_| settings.batching);
+        Ok(Self { dialect, budgets: settings.budgets.clone(), rules })
+    }
+}
+
+impl Policy for Limits {
+    fn budget(&self, resource: &str) -> BudgetRules {
+        let rules = self.dialect.budget(resource);
+        self.budgets.get(resource).map_or(rules, |&limit| rules.assuming(limit))
+    }
+
+    fn throttles(&self) -> &[Throttle] {
+        &self.rules.throttles
+    }
+
+    fn in_flight(&self) -> usize {
+        self.rules.in_flight
+    }
+}

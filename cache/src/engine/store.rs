@@ -1,0 +1,88 @@
+//! What is kept of a reply.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+
+use forgegate_core::Source;
+use forgegate_core::provider::{Access, Lessons, Verdict};
+use forgegate_core::transport::{Reply, Request, StatusCode, header};
+use parking_lot::Mutex;
+
+use super::Inner;
+use super::entry::{Departure, Entry, Keep, headers_to_store};
+use super::flight::{Answer, Flight};
+use super::send::Exchange;
+
+impl Inner {
+    /// Turns `exchange` into an answer, learns from it, and stores it or drops what it disproves.
+    /// `held` is the entry whose ETag was sent.
+    pub(super) fn land(
+        &self,
+        flight: &Flight,
+        request: &Request,
+        departure: Departure,
+        held: Option<Arc<Entry>>,
+        exchange: Exchange,
+    ) -> Arc<Answer> {
+        let Exchange { reply, stream, verdict, request_id, cost, batch_size, .. } = exchange;
+        let plan = &flight.request.plan;
+        flight.spend(cost);
+        let (mut reply, source) = match held {
+            Some(held) if reply.status == StatusCode::NOT_MODIFIED => {
+                (confirmed(&held.reply, &reply), Source::Revalidated)
+            }
+            _ => (reply, if batch_size.is_some() { Source::Batched } else { Source::Upstream }),
+        };
+
+        let is_whole = reply.status.is_success() && stream.is_none();
+        let lessons = if is_whole { self.dialect.learn(request, plan, &reply) } else { Lessons::default() };
+        self.fence.learn(lessons.aliases);
+        let keep = match plan.access {
+            Access::Read(class) | Access::Lookup(class)
+                if is_whole && verdict == Verdict::Fine && reply.status == StatusCode::OK =>
+            {
+                let dependencies = self.fence.dependencies(plan.tags.iter().chain(&lessons.tags));
+                let ttl = self.settings.ttl(class, &dependencies.repositories);
+                reply.headers = headers_to_store(&reply.headers);
+                Some(Keep {
+                    class,
+                    ttl: ttl.min(lessons.longest_ttl.unwrap_or(ttl)),
+                    dependencies,
+                    can_revalidate: !lessons.distrust_etag,
+                })
+            }
+            Access::Write => {
+                self.fence.bump(&lessons.tags);
+                None
+            }
+            _ => None,
+        };
+
+        let is_outage = verdict == Verdict::Transient || reply.status.is_server_error();
+        let entry = Arc::new(Entry {
+            reply,
+            request_id: request_id.map(Into::into),
+            departure,
+            keep,
+            rebased: OnceLock::new(),
+        });
+        if flight.request.is_cacheable() && !is_outage {
+            flight.request.is_unstorable.store(entry.keep.is_none(), Relaxed);
+            self.entries.put(flight.request.key, &entry);
+        }
+        let stream = stream.map(|body| Mutex::new(Some(body)));
+        Arc::new(Answer { entry, stream, source, batch_size, verdict: verdict.as_str(), is_outage })
+    }
+}
+
+/// `stored`, with the headers that a 304 brought up to date.
+fn confirmed(stored: &Reply, not_modified: &Reply) -> Reply {
+    let mut reply = stored.clone();
+    let mut news = not_modified.headers.clone();
+    // The 304 may spell the ETag another way, and describes no body.
+    for name in [header::ETAG, header::CONTENT_TYPE, header::CONTENT_LENGTH, header::CONTENT_ENCODING] {
+        news.remove(name);
+    }
+    reply.headers.extend(news);
+    reply
+}

@@ -1,0 +1,121 @@
+mod record;
+mod spin;
+mod usage;
+
+use std::collections::{HashMap, VecDeque};
+use std::fmt;
+use std::sync::Arc;
+
+use forgegate_core::Clock;
+use parking_lot::Mutex;
+pub use record::{CacheOutcome, CallRecord};
+use spin::SpinDetector;
+pub use usage::{ActorUsage, EndpointUsage, Savings, Tally, Usage};
+
+const KEPT_RECORDS: usize = 2000;
+const MOST_ACTORS: usize = 4096;
+const MOST_ENDPOINTS: usize = 512;
+const OTHER: &str = "(other)";
+
+/// The last 2,000 calls of the engines that share it, and the sums of all their calls. Clones share them.
+///
+/// Each record is also a `tracing` event at level INFO, with the target `forgegate::call`.
+#[derive(Clone, Default)]
+pub struct Ledger(Arc<Mutex<Pages>>);
+
+#[derive(Default)]
+struct Pages {
+    /// The engines' clock, by which an actor stops counting as spinning.
+    clock: Clock,
+    last_seq: u64,
+    records: VecDeque<CallRecord>,
+    totals: Tally,
+    actors: HashMap<Arc<str>, Actor>,
+    endpoints: HashMap<Arc<str>, HashMap<Arc<str>, Tally>>,
+}
+
+#[derive(Default)]
+struct Actor {
+    tally: Tally,
+    last_seq: u64,
+    spin: SpinDetector,
+}
+
+impl Ledger {
+    /// Who spent what.
+    pub fn usage(&self) -> Usage {
+        let pages = self.0.lock();
+        let now = pages.clock.now();
+        let actors = pages.actors.iter().map(|(name, actor)| ActorUsage {
+            actor: name.clone(),
+            tally: actor.tally,
+            is_spinning: actor.spin.is_spinning(now),
+        });
+        let endpoints = pages.endpoints.iter().flat_map(|(upstream, endpoints)| {
+            endpoints.iter().map(|(name, &tally)| EndpointUsage {
+                upstream: upstream.clone(),
+                endpoint: name.clone(),
+                tally,
+            })
+        });
+        let mut usage = Usage { totals: pages.totals, actors: actors.collect(), endpoints: endpoints.collect() };
+        drop(pages);
+        let dearest = |a: &Tally, b: &Tally| b.cost.total_cmp(&a.cost).then(b.requests.cmp(&a.requests));
+        usage.actors.sort_by(|a, b| dearest(&a.tally, &b.tally).then(a.actor.cmp(&b.actor)));
+        usage.endpoints.sort_by(|a, b| dearest(&a.tally, &b.tally).then(a.endpoint.cmp(&b.endpoint)));
+        usage
+    }
+
+    /// The kept records whose `seq` is greater, oldest first. A gap in `seq` shows that some were not kept.
+    pub fn records_after(&self, seq: u64) -> Vec<CallRecord> {
+        let pages = self.0.lock();
+        pages.records.range(pages.records.partition_point(|record| record.seq <= seq)..).cloned().collect()
+    }
+
+    pub(crate) fn run_on(&self, clock: Clock) {
+        self.0.lock().clock = clock;
+    }
+
+    /// `request_hash` is the same for the same read, and `None` for what is not a caller's read.
+    pub(crate) fn record(&self, mut record: CallRecord, request_hash: Option<u8>) {
+        record.trace();
+        let tally = Tally::of(&record);
+        let pages = &mut *self.0.lock();
+        pages.last_seq += 1;
+        record.seq = pages.last_seq;
+        pages.totals.add(&tally);
+
+        if pages.actors.len() >= MOST_ACTORS && !pages.actors.contains_key(&record.actor) {
+            pages.fold_idle_actors();
+        }
+        let actor = pages.actors.entry(record.actor.clone()).or_default();
+        actor.tally.add(&tally);
+        actor.last_seq = record.seq;
+        request_hash.inspect(|hash| actor.spin.note(*hash, record.at));
+
+        let endpoints = pages.endpoints.entry(record.upstream.clone()).or_default();
+        let has_room = endpoints.len() < MOST_ENDPOINTS || endpoints.contains_key(&record.endpoint);
+        endpoints.entry(if has_room { record.endpoint.clone() } else { OTHER.into() }).or_default().add(&tally);
+
+        if pages.records.len() == KEPT_RECORDS {
+            pages.records.pop_front();
+        }
+        pages.records.push_back(record);
+    }
+}
+
+impl Pages {
+    fn fold_idle_actors(&mut self) {
+        let mut seen: Vec<u64> = self.actors.values().map(|actor| actor.last_seq).collect();
+        let cutoff = *seen.select_nth_unstable(MOST_ACTORS / 4).1;
+        let mut folded = Tally::default();
+        self.actors.extract_if(|_, actor| actor.last_seq <= cutoff).for_each(|(_, actor)| folded.add(&actor.tally));
+        self.actors.entry(OTHER.into()).or_default().tally.add(&folded);
+    }
+}
+
+impl fmt::Debug for Ledger {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ledger").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,122 @@
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::Priority;
+use serde::{Deserialize, Serialize};
+
+/// What the cache had to do with a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum CacheOutcome {
+    /// It was answered from the cache.
+    Hit,
+    /// It was answered with expired data, which the caller accepted.
+    Stale,
+    /// The provider confirmed the cached answer with a 304.
+    Revalidated,
+    /// It shared another caller's request.
+    Coalesced,
+    /// It was merged with other callers' queries.
+    Batched,
+    /// The cache had no answer.
+    Miss,
+    /// A write or a download, which is never cached.
+    Bypass,
+    /// Not a call: a request that went on after its callers had taken the cached answer, or had left.
+    Refresh,
+}
+
+impl CacheOutcome {
+    /// The name used in records and metrics.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Hit => "hit",
+            Self::Stale => "stale",
+            Self::Revalidated => "revalidated",
+            Self::Coalesced => "coalesced",
+            Self::Batched => "batched",
+            Self::Miss => "miss",
+            Self::Bypass => "bypass",
+            Self::Refresh => "refresh",
+        }
+    }
+}
+
+/// What one call did. It holds no token, URL or body.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CallRecord {
+    /// Its place in the ledger, from 1.
+    pub seq: u64,
+    /// When the call began.
+    pub at: DateTime<Utc>,
+    /// The upstream's name.
+    pub upstream: Arc<str>,
+    /// The HTTP method.
+    pub method: Arc<str>,
+    /// The endpoint, with ids left out.
+    pub endpoint: Arc<str>,
+    /// Who called.
+    pub actor: Arc<str>,
+    /// The priority that it ran at.
+    pub priority: Priority,
+    /// The credential's fingerprint.
+    pub credential: Arc<str>,
+    /// The budget that it draws on.
+    pub resource: Option<String>,
+    /// That budget's limit.
+    pub limit: Option<u64>,
+    /// What was left of it afterwards.
+    pub remaining: Option<u64>,
+    /// What was spent of it afterwards.
+    pub used: Option<u64>,
+    /// When it resets.
+    pub reset_at: Option<DateTime<Utc>>,
+    /// The provider's id for the request that gave the answer or the refusal.
+    pub request_id: Option<Arc<str>>,
+    /// The status that the caller got; `None` if it got an error.
+    pub status: Option<u16>,
+    /// `fine`, `primary_limit`, `secondary_limit`, `transient`, `too_heavy`, `other`, `failed` or `abandoned`.
+    pub classification: Cow<'static, str>,
+    /// What the cache had to do with it.
+    pub cache: CacheOutcome,
+    /// How many queries shared its request, if it was batched.
+    pub batch_size: Option<usize>,
+    /// What it took from the budget. A batch's cost is split among its members.
+    pub cost: f64,
+    /// How long it took, in milliseconds.
+    pub duration_ms: f64,
+}
+
+impl CallRecord {
+    /// Whether a rate limit stopped the call.
+    pub fn is_refusal(&self) -> bool {
+        self.classification.ends_with("_limit")
+    }
+
+    pub(super) fn trace(&self) {
+        tracing::info!(
+            target: "forgegate::call",
+            upstream = &*self.upstream,
+            method = &*self.method,
+            endpoint = &*self.endpoint,
+            actor = &*self.actor,
+            priority = self.priority.as_str(),
+            credential = &*self.credential,
+            resource = self.resource,
+            limit = self.limit,
+            remaining = self.remaining,
+            used = self.used,
+            reset = self.reset_at.map(|time| time.timestamp()),
+            request_id = self.request_id.as_deref(),
+            status = self.status,
+            classification = &*self.classification,
+            cache = self.cache.as_str(),
+            cost = self.cost,
+            duration_ms = self.duration_ms,
+        );
+    }
+}

@@ -1,0 +1,103 @@
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{CacheOutcome, CallRecord};
+
+/// Who spent what since the ledger was made.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Usage {
+    /// All calls.
+    pub totals: Tally,
+    /// By actor, dearest first. Past 4,096 actors, those idle longest are summed up as `(other)`.
+    pub actors: Vec<ActorUsage>,
+    /// By endpoint, dearest first. Past 512 of an upstream, further ones are summed up as `(other)`.
+    pub endpoints: Vec<EndpointUsage>,
+}
+
+/// The calls of one actor.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ActorUsage {
+    /// Its name.
+    pub actor: Arc<str>,
+    /// Its calls.
+    #[serde(flatten)]
+    pub tally: Tally,
+    /// Whether it has lately asked for the same few things more than 30 times each in a minute.
+    pub is_spinning: bool,
+}
+
+/// The calls to one endpoint.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct EndpointUsage {
+    /// The upstream's name.
+    pub upstream: Arc<str>,
+    /// The endpoint, with ids left out.
+    pub endpoint: Arc<str>,
+    /// Its calls.
+    #[serde(flatten)]
+    pub tally: Tally,
+}
+
+/// A count of calls.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Tally {
+    /// How many were made.
+    pub requests: u64,
+    /// What they took from the budgets, requests and points together.
+    pub cost: f64,
+    /// How many a rate limit stopped.
+    pub refusals: u64,
+    /// How many needed no paid request of their own.
+    pub saved: Savings,
+}
+
+/// Calls that needed no paid request of their own, by the reason.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Savings {
+    /// Answered from the cache.
+    pub cache: u64,
+    /// Confirmed by a 304 that was free.
+    pub revalidation: u64,
+    /// Shared another caller's request.
+    pub coalescing: u64,
+    /// Merged into another's request. Each member of a batch of `n` counts as `(n - 1) / n`.
+    pub batching: f64,
+}
+
+impl Savings {
+    /// All of them.
+    pub fn total(&self) -> u64 {
+        self.cache + self.revalidation + self.coalescing + self.batching.round() as u64
+    }
+}
+
+impl Tally {
+    pub(super) fn of(record: &CallRecord) -> Self {
+        let is = |outcome| u64::from(record.cache == outcome);
+        let batch_size = record.batch_size.filter(|_| record.cache == CacheOutcome::Batched);
+        let saved = Savings {
+            cache: is(CacheOutcome::Hit) + is(CacheOutcome::Stale),
+            revalidation: if record.cost == 0.0 { is(CacheOutcome::Revalidated) } else { 0 },
+            coalescing: is(CacheOutcome::Coalesced),
+            batching: batch_size.map_or(0.0, |size| 1.0 - 1.0 / size as f64),
+        };
+        Self { requests: 1 - is(CacheOutcome::Refresh), cost: record.cost, refusals: record.is_refusal().into(), saved }
+    }
+
+    pub(super) fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.cost += other.cost;
+        self.refusals += other.refusals;
+        self.saved.cache += other.saved.cache;
+        self.saved.revalidation += other.saved.revalidation;
+        self.saved.coalescing += other.saved.coalescing;
+        self.saved.batching += other.saved.batching;
+    }
+}

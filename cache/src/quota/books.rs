@@ -1,0 +1,265 @@
+//! Admission and settlement for one account, as functions of its state and a given time.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::provider::{BudgetRules, Charge, Cost, Limit, Plan, Reading, Throttle};
+use forgegate_core::{LimitKind, Priority, RateLimitError, RateLimitInfo, TimeExt};
+
+use super::budget::Budget;
+use super::cooldown::{self, Cooldown};
+use super::level::Reset;
+use super::throttles::Throttles;
+
+/// The scope of a cooldown that pauses everything.
+pub(super) const WHOLE_ACCOUNT: &str = "account";
+const MOST_BUDGETS: usize = 256;
+const MOST_COOLDOWNS: usize = 1024;
+
+/// What a provider's limits are, with the config's changes.
+pub(crate) trait Policy: Send + Sync {
+    fn budget(&self, resource: &str) -> BudgetRules;
+    fn throttles(&self) -> &[Throttle];
+    fn in_flight(&self) -> usize;
+}
+
+/// Why a request cannot be sent now.
+#[derive(Debug)]
+pub(crate) enum Denial {
+    /// A limit stands until the error's `retry_after` has passed.
+    Limit(RateLimitError),
+    /// It depends on the outcome of a request in flight.
+    Undecided,
+}
+
+/// What a reply means for the books.
+#[derive(Debug)]
+pub(crate) struct Receipt<'a> {
+    pub(crate) costs: &'a [Cost],
+    pub(crate) readings: &'a [Reading],
+    pub(crate) limit: Option<&'a Limit>,
+    pub(crate) words: Option<String>,
+    pub(crate) request_id: Option<&'a str>,
+    pub(crate) date: Option<DateTime<Utc>>,
+    pub(crate) took: Duration,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Books {
+    pub(super) budgets: BTreeMap<String, Budget>,
+    pub(super) cooldowns: HashMap<String, Cooldown>,
+    throttles: Throttles,
+}
+
+fn scopes(plan: &Plan) -> impl Iterator<Item = &str> {
+    let resources = plan.costs.iter().map(|cost| &cost.resource);
+    resources.chain(&plan.scopes).chain([&plan.endpoint]).map(String::as_str).chain([WHOLE_ACCOUNT])
+}
+
+fn charges<'a>(plan: &'a Plan, policy: &'a dyn Policy) -> impl Iterator<Item = (&'a Throttle, &'a Charge)> {
+    plan.charges
+        .iter()
+        .filter_map(|charge| Some((policy.throttles().iter().find(|t| t.name == charge.throttle)?, charge)))
+}
+
+pub(super) fn held_back(resource: &str, budget: Option<&Budget>, reset: Reset, now: DateTime<Utc>) -> RateLimitError {
+    let error = RateLimitError::builder().resource(resource).reset_at(reset.stated).retry_after(reset.ends.since(now));
+    error.maybe_request_id(budget.and_then(|budget| budget.last_request_id.clone())).build()
+}
+
+impl Books {
+    pub(super) fn budget(
+        &mut self,
+        resource: &str,
+        rules: impl FnOnce() -> BudgetRules,
+        now: DateTime<Utc>,
+    ) -> Option<&mut Budget> {
+        if !self.budgets.contains_key(resource) && self.budgets.len() < MOST_BUDGETS {
+            self.budgets.insert(resource.to_owned(), Budget::new(rules(), now));
+        }
+        self.budgets.get_mut(resource)
+    }
+
+    pub(super) fn budgets_of<'a>(&'a self, plan: &'a Plan) -> impl Iterator<Item = (&'a Cost, &'a Budget)> {
+        plan.costs.iter().filter_map(|cost| Some((cost, self.budgets.get(&cost.resource)?)))
+    }
+
+    /// The known limit that keeps `plan` back longest, if any does.
+    pub(super) fn limit_on(
+        &self,
+        plan: &Plan,
+        priority: Priority,
+        policy: &dyn Policy,
+        now: DateTime<Utc>,
+    ) -> Option<RateLimitError> {
+        let floors = self.budgets_of(plan).filter_map(|(cost, budget)| {
+            let mut error =
+                held_back(&cost.resource, Some(budget), budget.affords_at(cost.amount, priority, now)?, now);
+            if let Some(left) = budget.remaining(now).filter(|left| *left >= cost.amount) {
+                error.reason = Some(format!("the last {left} are kept for work above {priority} priority"));
+            }
+            Some(error)
+        });
+        let throttles = charges(plan, policy).filter_map(|(throttle, charge)| {
+            let fits_at = self.throttles.fits_at(throttle, charge, priority, now)?;
+            let budget = self.budgets_of(plan).next().map(|(_, budget)| budget);
+            let resource = plan.costs.first().map_or(WHOLE_ACCOUNT, |cost| &cost.resource);
+            let mut error = held_back(resource, budget, Reset::at(fits_at), now);
+            error.kind = LimitKind::Secondary;
+            error.reason = Some(format!("held back to keep {} under {}", throttle.name, throttle.most));
+            Some(error)
+        });
+        let cooldowns =
+            scopes(plan).filter_map(|scope| self.cooldowns.get(scope)).filter(|pause| pause.is_running(now));
+        // Of equals the last wins, and a cooldown carries the provider's own refusal.
+        floors.chain(throttles).chain(cooldowns.map(|pause| pause.error(now))).max_by_key(|error| error.retry_after)
+    }
+
+    /// Reserves what `plan` needs, and returns the cooldowns whose end it probes.
+    pub(super) fn admit(
+        &mut self,
+        plan: &Plan,
+        priority: Priority,
+        policy: &dyn Policy,
+        now: DateTime<Utc>,
+    ) -> Result<Vec<String>, Denial> {
+        self.cooldowns.retain(|_, pause| !pause.is_forgotten(now));
+        if let Some(error) = self.limit_on(plan, priority, policy, now) {
+            return Err(Denial::Limit(error));
+        }
+        let is_promised_away = self.budgets_of(plan).any(|(cost, budget)| {
+            budget.reserved > 0
+                && budget.affords_at(cost.amount.saturating_add(budget.reserved), priority, now).is_some()
+        });
+        if is_promised_away || scopes(plan).any(|scope| self.cooldowns.get(scope).is_some_and(|pause| pause.is_probing))
+        {
+            return Err(Denial::Undecided);
+        }
+        for cost in &plan.costs {
+            if let Some(budget) = self.budget(&cost.resource, || policy.budget(&cost.resource), now) {
+                budget.reserved = budget.reserved.saturating_add(cost.amount);
+            }
+        }
+        charges(plan, policy).for_each(|(throttle, charge)| self.throttles.count(throttle, charge, now));
+        let probed =
+            scopes(plan).filter(|scope| self.cooldowns.get_mut(*scope).map(|pause| pause.is_probing = true).is_some());
+        Ok(probed.map(str::to_owned).collect())
+    }
+
+    /// Gives back what [`Books::admit`] reserved.
+    pub(super) fn release(&mut self, plan: &Plan, probes: &[String]) {
+        for cost in &plan.costs {
+            if let Some(budget) = self.budgets.get_mut(&cost.resource) {
+                budget.reserved = budget.reserved.saturating_sub(cost.amount);
+            }
+        }
+        for scope in probes {
+            if let Some(pause) = self.cooldowns.get_mut(scope) {
+                pause.is_probing = false;
+            }
+        }
+    }
+
+    /// Books a reply, and returns the error for it if it was a refusal.
+    pub(super) fn settle(
+        &mut self,
+        plan: &Plan,
+        probes: &[String],
+        receipt: Receipt<'_>,
+        policy: &dyn Policy,
+        now: DateTime<Utc>,
+    ) -> Option<RateLimitError> {
+        let cost_of =
+            |resource: &str| receipt.costs.iter().find(|cost| cost.resource == resource).map(|cost| cost.amount);
+        let stated = receipt.readings.iter().map(|reading| (reading.resource.as_str(), Some(reading)));
+        // A reply that names budgets, and none that we expected, was charged to those instead.
+        let is_foreseen =
+            receipt.readings.is_empty() || receipt.readings.iter().any(|r| cost_of(&r.resource).is_some());
+        let counted = receipt.costs.iter().map(|cost| (cost.resource.as_str(), None));
+        let counted = counted.filter(|(name, _)| is_foreseen && receipt.readings.iter().all(|r| r.resource != *name));
+        for (resource, reading) in stated.chain(counted) {
+            if let Some(budget) = self.budget(resource, || policy.budget(resource), now) {
+                budget.settle(cost_of(resource).unwrap_or(0), reading, receipt.date, now);
+                budget.last_request_id = receipt.request_id.map(str::to_owned);
+            }
+        }
+        charges(plan, policy)
+            .for_each(|(throttle, charge)| self.throttles.count_time(throttle, charge, receipt.took, now));
+        let error = receipt.limit.map(|limit| self.cool_down(plan, limit, receipt.request_id, receipt.words, now));
+        self.cooldowns.retain(|scope, pause| pause.is_running(now) || !probes.contains(scope));
+        error
+    }
+
+    fn cool_down(
+        &mut self,
+        plan: &Plan,
+        limit: &Limit,
+        request_id: Option<&str>,
+        words: Option<String>,
+        now: DateTime<Utc>,
+    ) -> RateLimitError {
+        let named = limit.scope.as_deref().unwrap_or(WHOLE_ACCOUNT);
+        // A scope that the plan did not foresee would never hold this request back, so its endpoint is paused.
+        let scope = if scopes(plan).any(|scope| scope == named) { named } else { &plan.endpoint };
+        let scope = if self.cooldowns.len() < MOST_COOLDOWNS || self.cooldowns.contains_key(scope) {
+            scope
+        } else {
+            WHOLE_ACCOUNT
+        };
+        let resource = limit.scope.as_ref().or(plan.costs.first().map(|cost| &cost.resource));
+        let resource = resource.map_or(WHOLE_ACCOUNT, String::as_str);
+
+        let earlier = self.cooldowns.get(scope);
+        // Requests that were in flight when a cooldown began are refused with it, and are no new strike.
+        let strikes = earlier.map_or(0, |pause| pause.strikes.saturating_add(u32::from(!pause.is_running(now))));
+        let budget = self.budgets.get(resource).filter(|_| limit.kind == LimitKind::Primary);
+        let amount = plan.costs.iter().find(|cost| cost.resource == resource).map_or(1, |cost| cost.amount.max(1));
+        let refilled = budget.and_then(|budget| budget.affords_at(amount, Priority::Write, now));
+        let reset = cooldown::end_of(limit, strikes, refilled, budget.and_then(|budget| budget.reset(now)), now);
+        if let Some(longer) = earlier.filter(|pause| pause.reset.ends >= reset.ends) {
+            return longer.error(now);
+        }
+        let (resource, request_id) = (resource.to_owned(), request_id.map(str::to_owned));
+        let pause = Cooldown { reset, kind: limit.kind, resource, request_id, words, strikes, is_probing: false };
+        self.cooldowns.entry(scope.to_owned()).insert_entry(pause).get().error(now)
+    }
+
+    /// Counts an unpaced read of `actor`, unless it has had its share of those: a tenth of the limit a window.
+    pub(super) fn take_unpaced_read(&mut self, plan: &Plan, actor: &str, now: DateTime<Utc>) -> bool {
+        let Some((cost, budget)) = self.budgets_of(plan).next() else { return true };
+        let share = Throttle::count("unpaced_reads", (budget.limit().unwrap_or(0) / 10).max(100), budget.window());
+        let charge = Charge::keyed(share.name, format!("{} {actor}", cost.resource), 1);
+        let fits = self.throttles.fits_at(&share, &charge, Priority::Write, now).is_none();
+        if fits {
+            self.throttles.count(&share, &charge, now);
+        }
+        fits
+    }
+
+    /// The running cooldown that pauses `resource`.
+    pub(super) fn cooldown_on(&self, resource: &str, now: DateTime<Utc>) -> Option<&Cooldown> {
+        let pauses = [resource, WHOLE_ACCOUNT].into_iter().filter_map(|scope| self.cooldowns.get(scope));
+        pauses.filter(|pause| pause.is_running(now)).max_by_key(|pause| pause.reset.ends)
+    }
+
+    /// What is known of `resource`, or of the narrower scope of that name.
+    pub(super) fn info(&self, resource: &str, now: DateTime<Utc>) -> Option<RateLimitInfo> {
+        let info = self.budgets.get(resource).and_then(|budget| budget.info(resource, now));
+        let Some(pause) = self.cooldown_on(resource, now) else { return info };
+        let mut info = info.unwrap_or_else(|| RateLimitInfo::builder().resource(resource).build());
+        info.is_limited = true;
+        info.reset_at = info.reset_at.or(Some(pause.reset.stated));
+        Some(info)
+    }
+
+    /// Every budget and running cooldown that something is known of.
+    pub(super) fn infos(&self, now: DateTime<Utc>) -> Vec<RateLimitInfo> {
+        let paused = self.cooldowns.iter().filter(|(scope, pause)| {
+            pause.is_running(now)
+                && !self.budgets.contains_key(*scope)
+                && (*scope != WHOLE_ACCOUNT || self.budgets.is_empty())
+        });
+        self.budgets.keys().chain(paused.map(|(scope, _)| scope)).filter_map(|name| self.info(name, now)).collect()
+    }
+}

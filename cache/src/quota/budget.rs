@@ -1,0 +1,247 @@
+//! One budget of one account: its level, its reserves and its pace.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::provider::headers::LONGEST_WAIT;
+use forgegate_core::provider::{BudgetRules, Reading, Refill};
+use forgegate_core::{Priority, RateLimitInfo, TimeExt};
+
+use super::level::{Level, Reset};
+use super::spending::Spending;
+
+/// A budget is on pace while it holds this much of an even share for the time left.
+const ON_PACE_SHARE: f64 = 0.8;
+/// A bucket can still be empty in the very second of its reset.
+const RESET_MARGIN: Duration = Duration::from_secs(1);
+/// `Date` has whole seconds and takes time to arrive, so a smaller difference is not skew.
+const LEAST_SKEW: Duration = Duration::from_secs(2);
+const SHORTEST_WINDOW: Duration = Duration::from_millis(10);
+
+#[derive(Debug, Clone)]
+pub(super) struct Budget {
+    refill: Refill,
+    window: Duration,
+    limit: Option<u64>,
+    level: Level,
+    spending: Spending,
+    /// What paced reads may spend now, as of a time. They leave while it is not negative, and may run it into debt.
+    allowance: (f64, DateTime<Utc>),
+    /// The estimated cost of the requests in flight.
+    pub(super) reserved: u64,
+    pub(super) last_request_id: Option<String>,
+}
+
+impl Budget {
+    pub(super) fn new(rules: BudgetRules, now: DateTime<Utc>) -> Self {
+        let window = rules.window.clamp(SHORTEST_WINDOW, LONGEST_WAIT);
+        Self {
+            refill: rules.refill,
+            window,
+            limit: rules.assumed_limit,
+            level: Level::new(&rules),
+            spending: Spending::new(window, now),
+            allowance: (1.0, now),
+            reserved: 0,
+            last_request_id: None,
+        }
+    }
+
+    pub(super) fn limit(&self) -> Option<u64> {
+        self.limit
+    }
+
+    pub(super) fn window(&self) -> Duration {
+        self.window
+    }
+
+    pub(super) fn remaining(&self, now: DateTime<Utc>) -> Option<u64> {
+        self.level.remaining(self.limit, self.window, now)
+    }
+
+    /// The end of the current window, if the budget has windows.
+    pub(super) fn reset(&self, now: DateTime<Utc>) -> Option<Reset> {
+        self.level.reset(now)
+    }
+
+    /// When `priority` may spend `amount`; `None` if it may now.
+    pub(super) fn affords_at(&self, amount: u64, priority: Priority, now: DateTime<Utc>) -> Option<Reset> {
+        // What a full budget could not pay for is let through when it is full, for the provider to judge.
+        let wanted =
+            self.limit.map_or(amount, |limit| priority.reserve(limit).saturating_add(amount).min(limit.max(1)));
+        self.level.holds_at(wanted, self.limit, self.window, now)
+    }
+
+    /// Books a reply that cost `amount`, and that may have stated the budget at the provider's time `date`.
+    pub(super) fn settle(
+        &mut self,
+        amount: u64,
+        reading: Option<&Reading>,
+        date: Option<DateTime<Utc>>,
+        now: DateTime<Utc>,
+    ) {
+        let before = self.remaining(now).filter(|_| self.limit.is_some());
+        if let Some(reading) = reading {
+            self.limit = reading.limit.or(self.limit);
+            self.window = reading.window.map_or(self.window, |window| window.clamp(SHORTEST_WINDOW, LONGEST_WAIT));
+        }
+        let stated = reading.and_then(|reading| reading.remaining);
+        if stated.is_none() || self.refill == Refill::Rolling {
+            self.level.spend(amount, self.limit, self.window, now);
+        }
+        if let Some(remaining) = stated {
+            let reset = reading.and_then(|reading| reading.reset_at).map(|stated| on_our_clock(stated, date, now));
+            self.level.observe(remaining, reset, self.window, now);
+        }
+        let fall = before.zip(self.remaining(now)).map(|(before, after)| i128::from(before) - i128::from(after));
+        self.spending.note(fall.unwrap_or(amount.into()), amount, self.reserved, now);
+    }
+
+    /// What polls of `priority` may spend a second; `None` while the budget is on pace, or unknown.
+    pub(super) fn pace(&self, priority: Priority, now: DateTime<Utc>) -> Option<f64> {
+        let (limit, left) = (self.limit?, self.remaining(now)?.saturating_sub(self.reserved));
+        let window = self.window.as_secs_f64();
+        // A budget with no reset is planned over half a window, so that it settles well above its reserve.
+        let unopened = if self.refill == Refill::Fixed { window } else { window / 2.0 };
+        let time_left = self.reset(now).map_or(unopened, |reset| reset.ends.since(now).as_secs_f64());
+        // The cushion takes the last batches of a window, which would else land just inside the reserve.
+        let kept = Priority::Background.reserve(limit) + limit / 250;
+        let spare = left.saturating_sub(kept) as f64;
+        if spare >= ON_PACE_SHARE * limit.saturating_sub(kept) as f64 * (time_left / window).min(1.0) {
+            return None;
+        }
+        let lasting = spare / time_left;
+        let shared = (lasting - self.spending.outside_rate(now)).max(lasting / 4.0);
+        // With nothing to spare, a priority still trickles on towards its own floor.
+        let trickle = left.saturating_sub(priority.reserve(limit)) as f64 / (4.0 * time_left).max(window);
+        Some(shared.max(trickle))
+    }
+
+    /// How long a paced read of `priority` must wait; `None` if it may leave now.
+    pub(super) fn pace_wait(&mut self, priority: Priority, now: DateTime<Utc>) -> Option<Duration> {
+        let (held, at) = self.allowance;
+        let rate = self.pace(priority, now);
+        let held = rate.map_or(1.0, |rate| (held + rate * now.since(at).as_secs_f64()).min(rate.max(1.0)));
+        self.allowance = (held, now);
+        let longest = self.reset(now).map_or(self.window, |reset| reset.ends.since(now));
+        let wait = Duration::try_from_secs_f64(-held / rate?).unwrap_or(longest).min(longest);
+        (held < 0.0).then(|| wait + Duration::from_millis(1))
+    }
+
+    /// Charges paced reads for `amount`, or refunds them if it is negative.
+    pub(super) fn charge_pace(&mut self, amount: f64) {
+        self.allowance.0 -= amount;
+    }
+
+    pub(super) fn spent_outside(&self, now: DateTime<Utc>) -> u64 {
+        self.spending.outside(now)
+    }
+
+    /// When nothing will be left at the current rate, if that comes before the budget returns.
+    pub(super) fn runs_out_at(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let returning = if self.refill == Refill::Fixed { 0.0 } else { self.limit? as f64 / self.window.as_secs_f64() };
+        let seconds = self.remaining(now)? as f64 / (self.spending.rate(now) - returning);
+        let end = now.plus(Duration::try_from_secs_f64(seconds).ok()?);
+        (end < self.reset(now).map_or(now.plus(self.window), |reset| reset.ends)).then_some(end)
+    }
+
+    /// `None` while nothing is known, since an unknown budget is neither empty nor full.
+    pub(super) fn info(&self, resource: &str, now: DateTime<Utc>) -> Option<RateLimitInfo> {
+        let remaining = self.remaining(now)?;
+        let full_again = || self.level.holds_at(self.limit?, self.limit, self.window, now);
+        let reset = self.affords_at(1, Priority::Write, now).or(self.reset(now)).or_else(full_again);
+        let info = RateLimitInfo::builder().resource(resource).remaining(remaining).maybe_limit(self.limit);
+        let info = info.maybe_reset_at(reset.map(|reset| reset.stated)).is_limited(remaining == 0);
+        Some(info.is_estimate(self.level.is_estimate(now)).build())
+    }
+}
+
+fn on_our_clock(stated: DateTime<Utc>, date: Option<DateTime<Utc>>, now: DateTime<Utc>) -> Reset {
+    let providers_now = date.filter(|date| date.since(now).max(now.since(*date)) > LEAST_SKEW).unwrap_or(now);
+    Reset { stated, ends: now.plus(stated.plus(RESET_MARGIN).since(providers_now).min(LONGEST_WAIT)) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const START: DateTime<Utc> = DateTime::from_timestamp_secs(1_800_000_000).unwrap();
+
+    fn reading(remaining: u64, reset_at: DateTime<Utc>) -> Reading {
+        Reading::builder().resource("core").limit(5000).remaining(remaining).reset_at(reset_at).build()
+    }
+
+    fn budget(remaining: u64, seconds_left: u64) -> Budget {
+        let mut budget = Budget::new(BudgetRules::default(), START);
+        budget.settle(1, Some(&reading(remaining, START.plus(Duration::from_secs(seconds_left)))), None, START);
+        budget
+    }
+
+    #[test]
+    fn each_priority_stops_at_its_floor() {
+        use Priority::*;
+        let may =
+            |left| [Background, Interactive, Job, Write].map(|p| budget(left, 60).affords_at(1, p, START).is_none());
+        assert_eq!(may(751), [true, true, true, true]);
+        assert_eq!(may(750), [false, true, true, true]);
+        assert_eq!(may(500), [false, false, true, true]);
+        assert_eq!(may(250), [false, false, false, true]);
+        assert_eq!(may(0), [false; 4]);
+    }
+
+    #[test]
+    fn only_a_budget_below_four_fifths_of_an_even_share_is_paced() {
+        assert_eq!(budget(2500, 1800).pace(Priority::Job, START), None);
+        let rate = budget(2400, 1800).pace(Priority::Job, START).unwrap();
+        assert!((0.89..0.92).contains(&rate), "{rate}");
+    }
+
+    #[test]
+    fn a_providers_clock_that_is_behind_does_not_shorten_the_wait() {
+        let (mut budget, date) = (Budget::new(BudgetRules::default(), START), START - Duration::from_secs(600));
+        let stated = date.plus(Duration::from_secs(30));
+        budget.settle(1, Some(&reading(0, stated)), Some(date), START);
+        let reset = budget.affords_at(1, Priority::Write, START).unwrap();
+        assert_eq!((reset.stated, reset.ends.since(START).as_secs()), (stated, 31));
+    }
+
+    #[test]
+    fn greedy_polling_lasts_until_the_reset_and_leaves_the_reserve() {
+        let mut random = fastrand::Rng::with_seed(5);
+        for _ in 0..20 {
+            let (mut left, seconds) = (random.u64(3000..5000), random.u64(600..3600));
+            let (mut budget, mut now, reset) = (budget(left, seconds), START, START.plus(Duration::from_secs(seconds)));
+            let mut longest_gap = Duration::ZERO;
+            while now < reset {
+                match budget.pace_wait(Priority::Job, now) {
+                    Some(wait) => (now, longest_gap) = (now.plus(wait), longest_gap.max(wait)),
+                    None => {
+                        left -= 1;
+                        budget.charge_pace(1.0);
+                        budget.settle(1, Some(&reading(left, reset)), None, now);
+                    }
+                }
+            }
+            assert!((750..800).contains(&left) && longest_gap.as_secs() < 10, "{left} left, gap {longest_gap:?}");
+        }
+    }
+
+    #[test]
+    fn no_reading_gives_a_panic_or_an_unbounded_wait() {
+        let mut random = fastrand::Rng::with_seed(6);
+        let mut number = || random.bool().then(|| random.u64(..) >> random.u32(..64) >> random.u32(..2));
+        for refill in [Refill::Fixed, Refill::Steady, Refill::Rolling] {
+            let mut budget = Budget::new(BudgetRules::new(refill, Duration::from_secs(60)), START);
+            for _ in 0..2000 {
+                let [reset, date] = [number(), number()].map(|n| n.map(|n| START.plus(Duration::from_secs(n))));
+                let reading = Reading::builder().resource("core").maybe_limit(number()).maybe_remaining(number());
+                let reading = reading.maybe_reset_at(reset).maybe_window(number().map(Duration::from_secs)).build();
+                budget.settle(number().unwrap_or(1), Some(&reading), date, START);
+                budget.charge_pace(1.0);
+                let _ = (budget.info("core", START), budget.runs_out_at(START));
+                let ready = budget.affords_at(number().unwrap_or(1), Priority::Job, START).map(|r| r.ends.since(START));
+                assert!(ready.max(budget.pace_wait(Priority::Job, START)) <= Some(LONGEST_WAIT + RESET_MARGIN));
+            }
+        }
+    }
+}

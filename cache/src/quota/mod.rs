@@ -1,0 +1,219 @@
+mod account;
+mod books;
+mod budget;
+mod cooldown;
+mod level;
+mod sliding;
+mod spending;
+mod status;
+mod throttles;
+mod turnstile;
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+pub(crate) use account::{Account, Permit};
+pub(crate) use books::{Policy, Receipt};
+use forgegate_core::provider::{BudgetRules, Reading, Throttle};
+use forgegate_core::{Clock, RateLimitInfo};
+use parking_lot::RwLock;
+pub use status::{CooldownStatus, QuotaStatus};
+pub(crate) use turnstile::Turn;
+
+const MOST_ACCOUNTS: usize = 4096;
+/// The account of calls that an app makes, and counts, by itself.
+const OWN_ACCOUNT: &str = "app";
+
+type Accounts = HashMap<Arc<str>, Arc<Account>>;
+
+/// The budgets of every provider, account and resource. Clones share them.
+///
+/// Engines that share a manager reserve and settle through it. An app can also use it alone, for calls that it makes
+/// by itself; those are kept under the account `app`.
+///
+/// ```
+/// # use forgegate_cache::QuotaManager;
+/// # use forgegate_core::provider::BudgetRules;
+/// let quota = QuotaManager::new();
+/// quota.define("forge", "search", BudgetRules::default().assuming(30));
+/// quota.track("forge", "search", 29);
+/// assert_eq!(quota.status("forge")[0].remaining, Some(1));
+/// quota.track("forge", "search", 1);
+/// assert!(quota.is_limited("forge", "search"));
+/// ```
+#[derive(Clone, Default)]
+pub struct QuotaManager(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    clock: Clock,
+    providers: RwLock<BTreeMap<String, Accounts>>,
+    tick: AtomicU64,
+}
+
+impl QuotaManager {
+    /// A manager that knows no budget yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// A manager on `clock`, which its engines then use too.
+    pub fn with_clock(clock: Clock) -> Self {
+        Self(Arc::new(Shared { clock, ..Shared::default() }))
+    }
+
+    /// The clock that it runs on.
+    pub fn clock(&self) -> &Clock {
+        &self.0.clock
+    }
+
+    /// Says how a budget that the app tracks behaves, and forgets what was tracked of it. The default is a fixed
+    /// window of an hour, whose limit is unknown until [`QuotaManager::observe`] gives it.
+    pub fn define(&self, provider: &str, resource: &str, rules: BudgetRules) {
+        let account = self.own_account(provider);
+        let mut books = account.books.lock();
+        books.budgets.remove(resource);
+        books.budget(resource, || rules, self.clock().now());
+    }
+
+    /// Counts a call that the app made by itself.
+    pub fn track(&self, provider: &str, resource: &str, cost: u64) {
+        self.settle_own(provider, resource, cost, None);
+    }
+
+    /// Takes what a reply to the app's own call said of a budget. It overrides the count.
+    pub fn observe(&self, provider: &str, reading: &Reading) {
+        self.settle_own(provider, &reading.resource, 0, Some(reading));
+    }
+
+    /// The known budgets of `provider`, which is an upstream's name. Of several accounts, the worst off is given.
+    pub fn status(&self, provider: &str) -> Vec<RateLimitInfo> {
+        let providers = self.0.providers.read();
+        let accounts = providers.get(provider).into_iter().flat_map(HashMap::values);
+        let mut all: Vec<RateLimitInfo> = accounts.flat_map(|account| account.quotas()).collect();
+        all.sort_by_cached_key(|info| (info.resource.clone(), !info.is_limited, info.remaining));
+        all.dedup_by(|later, first| later.resource == first.resource);
+        all
+    }
+
+    /// Whether `resource` is spent or in a cooldown, for any account of `provider`.
+    pub fn is_limited(&self, provider: &str, resource: &str) -> bool {
+        let (providers, now) = (self.0.providers.read(), self.clock().now());
+        let mut accounts = providers.get(provider).into_iter().flat_map(HashMap::values);
+        accounts.any(|account| account.books.lock().info(resource, now).is_some_and(|info| info.is_limited))
+    }
+
+    /// Every known budget, by upstream, account and resource.
+    pub fn quotas(&self) -> Vec<QuotaStatus> {
+        let (providers, now) = (self.0.providers.read(), self.clock().now());
+        let by_name = providers.iter().flat_map(|(upstream, accounts)| {
+            BTreeMap::from_iter(accounts).into_iter().map(move |(name, account)| (upstream, name, account))
+        });
+        by_name
+            .flat_map(|(upstream, name, account)| QuotaStatus::all_of(upstream, name, &account.books.lock(), now))
+            .collect()
+    }
+
+    pub(crate) fn account(&self, provider: &str, name: &str, policy: impl FnOnce() -> Arc<dyn Policy>) -> Arc<Account> {
+        let known = self.0.providers.read().get(provider).and_then(|accounts| accounts.get(name)).cloned();
+        let account = known.unwrap_or_else(|| {
+            let mut providers = self.0.providers.write();
+            let accounts = providers.entry(provider.to_owned()).or_default();
+            if accounts.len() >= MOST_ACCOUNTS {
+                forget_idle(accounts);
+            }
+            accounts
+                .entry(name.into())
+                .or_insert_with(|| Arc::new(Account::new(policy(), self.clock().clone())))
+                .clone()
+        });
+        account.touch(self.0.tick.fetch_add(1, Ordering::Relaxed));
+        account
+    }
+
+    fn own_account(&self, provider: &str) -> Arc<Account> {
+        self.account(provider, OWN_ACCOUNT, || Arc::new(NoPolicy))
+    }
+
+    fn settle_own(&self, provider: &str, resource: &str, cost: u64, reading: Option<&Reading>) {
+        let now = self.clock().now();
+        if let Some(budget) = self.own_account(provider).books.lock().budget(resource, BudgetRules::default, now) {
+            budget.settle(cost, reading, None, now);
+        }
+    }
+}
+
+/// Makes room by forgetting a quarter of the accounts: none that is in use, and those under a limit last.
+fn forget_idle(accounts: &mut Accounts) {
+    let idle = accounts.iter().filter(|(_, account)| Arc::strong_count(account) == 1);
+    let worth = |account: &Account| {
+        (account.quotas().iter().any(|info| info.is_limited), account.last_used.load(Ordering::Relaxed))
+    };
+    let mut idle: Vec<_> = idle.map(|(name, account)| (worth(account), name.clone())).collect();
+    idle.sort_unstable();
+    for (_, name) in idle.iter().take(MOST_ACCOUNTS / 4) {
+        accounts.remove(name);
+    }
+}
+
+struct NoPolicy;
+
+impl Policy for NoPolicy {
+    fn budget(&self, _: &str) -> BudgetRules {
+        BudgetRules::default()
+    }
+
+    fn throttles(&self) -> &[Throttle] {
+        &[]
+    }
+
+    fn in_flight(&self) -> usize {
+        1
+    }
+}
+
+impl fmt::Debug for QuotaManager {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("QuotaManager").finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use chrono::DateTime;
+    use forgegate_core::TimeExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_tracked_budget_follows_the_providers_reading_and_returns_at_its_reset() {
+        let quota = QuotaManager::with_clock(Clock::simulated(DateTime::UNIX_EPOCH));
+        quota.track("forge", "core", 7);
+        assert!(quota.status("forge").is_empty() && !quota.is_limited("forge", "core"), "a budget was invented");
+
+        let reset_at = quota.clock().now().plus(Duration::from_secs(90));
+        quota.observe("forge", &Reading::builder().resource("core").limit(60).remaining(2).reset_at(reset_at).build());
+        quota.clone().track("forge", "core", 2);
+        assert_eq!(quota.status("forge")[0].reset_at, Some(reset_at));
+        assert!(quota.is_limited("forge", "core") && !quota.is_limited("other", "core"));
+
+        tokio::time::advance(Duration::from_secs(92)).await;
+        assert_eq!((quota.is_limited("forge", "core"), quota.status("forge")[0].remaining), (false, Some(60)));
+    }
+
+    #[test]
+    fn rotating_tokens_neither_grow_the_map_nor_evict_a_limit() {
+        let quota = QuotaManager::new();
+        quota.define("forge", "core", BudgetRules::default().assuming(1));
+        quota.track("forge", "core", 1);
+        for token in 0..3 * MOST_ACCOUNTS {
+            quota.account("forge", &token.to_string(), || Arc::new(NoPolicy));
+        }
+        assert!(quota.0.providers.read()["forge"].len() <= MOST_ACCOUNTS);
+        assert!(quota.is_limited("forge", "core"));
+    }
+}

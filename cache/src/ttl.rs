@@ -1,0 +1,131 @@
+use std::fmt;
+use std::hash::Hash;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::{Clock, Fetched, Freshness};
+
+use crate::lru::Lru;
+
+/// A thread-safe cache whose values expire and state their age.
+///
+/// ```
+/// # use forgegate_cache::TtlCache;
+/// let titles = TtlCache::new();
+/// titles.insert(7, "Fix the build");
+/// let title = titles.get_with_metadata(&7).unwrap();
+/// assert_eq!((title.value, title.ttl().as_secs(), title.is_stale()), ("Fix the build", 60, false));
+/// ```
+pub struct TtlCache<K, V> {
+    entries: Lru<K, (V, DateTime<Utc>, Duration)>,
+    ttl: Duration,
+    clock: Clock,
+}
+
+impl<K, V> TtlCache<K, V>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    /// A cache of up to 10,000 values, with a TTL of 60 s.
+    pub fn new() -> Self {
+        Self::with_capacity(10_000)
+    }
+
+    /// A cache of up to `entries` values, with a TTL of 60 s. When it is full, the least recently used one goes.
+    pub fn with_capacity(entries: u64) -> Self {
+        Self { entries: Lru::new(entries, |_, _| 1), ttl: Duration::from_secs(60), clock: Clock::system() }
+    }
+
+    /// Sets the TTL that [`TtlCache::insert`] gives.
+    #[must_use]
+    pub fn with_ttl(self, ttl: Duration) -> Self {
+        Self { ttl, ..self }
+    }
+
+    /// Sets the clock by which values age.
+    #[must_use]
+    pub fn with_clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Keeps `value` for the cache's TTL.
+    pub fn insert(&self, key: K, value: V) {
+        self.insert_with_ttl(key, value, self.ttl);
+    }
+
+    /// Keeps `value` for `ttl`.
+    pub fn insert_with_ttl(&self, key: K, value: V, ttl: Duration) {
+        self.entries.insert(key, (value, self.clock.now(), ttl));
+    }
+
+    /// The value, unless it is past its TTL.
+    pub fn get(&self, key: &K) -> Option<V> {
+        self.get_with_metadata(key).map(|fetched| fetched.value)
+    }
+
+    /// The value with when it was cached, its age, its TTL and whether it is stale, unless it is past its TTL.
+    pub fn get_with_metadata(&self, key: &K) -> Option<Fetched<V>> {
+        let (value, cached_at, ttl) = self.entries.get(key)?;
+        let freshness = Freshness::of_cached(cached_at, ttl, self.clock.now());
+        (!freshness.expired).then(|| Fetched::new(value, freshness))
+    }
+
+    /// Forgets one value.
+    pub fn invalidate(&self, key: &K) {
+        self.entries.update(key.clone(), |_| None);
+    }
+
+    /// Forgets every value.
+    pub fn clear(&self) {
+        self.entries.clear();
+    }
+}
+
+impl<K, V> Default for TtlCache<K, V>
+where
+    K: Hash + Eq + Clone + Send + Sync + 'static,
+    V: Clone + Send + Sync + 'static,
+{
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<K, V> fmt::Debug for TtlCache<K, V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TtlCache").field("ttl", &self.ttl).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::advance;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_value_goes_stale_past_three_quarters_and_is_gone_at_its_ttl() {
+        let cache = TtlCache::new().with_clock(Clock::simulated(DateTime::UNIX_EPOCH));
+        cache.insert("short", 1);
+        cache.insert_with_ttl("long", 2, Duration::from_secs(120));
+        advance(Duration::from_secs(45)).await;
+        assert!(!cache.get_with_metadata(&"short").unwrap().is_stale());
+        advance(Duration::from_secs(1)).await;
+        let short = cache.get_with_metadata(&"short").unwrap();
+        assert_eq!((short.cached_at(), short.age().as_secs(), short.is_stale()), (DateTime::UNIX_EPOCH, 46, true));
+        advance(Duration::from_secs(14)).await;
+        assert_eq!((cache.get(&"short"), cache.get(&"long")), (None, Some(2)));
+    }
+
+    #[test]
+    fn values_can_be_forgotten() {
+        let cache = TtlCache::new();
+        (1..=3).for_each(|key| cache.insert(key, ()));
+        cache.invalidate(&1);
+        assert_eq!((cache.get(&1), cache.get(&2)), (None, Some(())));
+        cache.clear();
+        cache.insert(4, ());
+        assert_eq!((cache.get(&3), cache.get(&4)), (None, Some(())));
+    }
+}
