@@ -7,7 +7,7 @@ use forgegate_core::transport::{Transport, Url};
 use forgegate_core::{CheckStatus, Clock, Error, Result, ReviewDecision};
 
 /// The labels that a fixture's project must offer.
-pub const LABELS: [&str; 2] = ["bug", "needs review"];
+pub const LABELS: [&str; 2] = ["bug", "needs-review"];
 
 /// A service, simulated or real, for one case to run against.
 ///

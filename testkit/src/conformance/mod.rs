@@ -1,5 +1,99 @@
 //! One suite of behaviour that every provider must show. It is unstable: any release may add cases.
+//!
+//! Implement [`Fixture`] for a simulated or a real service, and call [`conformance_suite!`](crate::conformance_suite).
+//! Each case runs the plugin's `Scm` or `Tracker` over a real engine. No case is skipped: where a [`Capability`] is not
+//! declared, the case checks that the provider says so.
 
+#![expect(clippy::unwrap_used, clippy::expect_used, reason = "a case fails by panicking")]
+
+mod failures;
 mod fixture;
+mod harness;
+mod sample;
+mod scm;
+mod tracker;
+mod wire;
 
 pub use fixture::{Capability, CheckSeed, Fixture, IssueSeed, LABELS, PullSeed, SeededPull, Site, ThreadSeed};
+#[doc(hidden)]
+pub use harness::Harness;
+pub use sample::seed_sample;
+
+#[doc(hidden)]
+pub mod cases {
+    pub use super::failures::*;
+    pub use super::scm::*;
+    pub use super::tracker::*;
+}
+
+/// Defines one test for each case of the [conformance suite](crate::conformance).
+///
+/// The attributes go on every test. `fixture` is evaluated in each, and may `.await`. Pause time for a simulator, and
+/// leave it running for a real service.
+///
+/// ```
+/// # #[cfg(any())]
+/// forgegate_testkit::conformance_suite! {
+///     #[tokio::test(start_paused = true)]
+///     plugin: MyForge,
+///     fixture: MyFixture::new(),
+/// }
+/// ```
+#[macro_export]
+macro_rules! conformance_suite {
+    ($(#[$attribute:meta])+ plugin: $plugin:expr, fixture: $fixture:expr $(,)?) => {
+        $crate::conformance_suite! { @cases [$(#[$attribute])+] $plugin, $fixture;
+            scm_summary_describes_the_pull
+            scm_repeated_read_is_cached_and_states_its_age
+            scm_open_pulls_are_read_past_the_first_page
+            scm_pull_for_branch_finds_only_this_repositorys_branch
+            scm_checks_have_their_names_and_states
+            scm_ci_passes_only_when_every_check_did
+            scm_check_log_is_fetched_on_every_call
+            scm_review_decision_follows_the_review
+            scm_pending_comments_leave_out_resolved_threads
+            scm_mergeability_is_stated_or_unknown_and_never_guessed
+            scm_draft_is_blocked
+            scm_enrichment_gets_all_six_parts
+            scm_comment_is_sent_once_and_outdates_the_pull
+            scm_merge_is_seen_by_the_next_read_of_any_token
+            scm_merge_with_another_head_is_a_conflict
+            scm_merge_of_a_conflicting_pull_is_a_conflict
+            scm_squash_merge
+            scm_rebase_merge
+            scm_missing_pull_is_not_found
+            scm_write_without_permission_is_forbidden
+            scm_wrong_token_is_unauthorized_and_gets_nothing_cached
+            scm_budget_is_known_or_marked_as_an_estimate
+            scm_limit_cools_down_keeps_the_cache_and_recovers
+            scm_limit_is_never_not_found_or_an_empty_list
+            tracker_issue_has_its_fields
+            tracker_repeated_read_is_cached_and_states_its_age
+            tracker_pages_hold_each_issue_once_and_no_pull
+            tracker_filters_by_state_labels_and_assignee
+            tracker_search_takes_words_as_text
+            tracker_created_issue_is_seen_by_the_next_read
+            tracker_closing_and_reopening_are_seen_by_the_next_read_of_any_token
+            tracker_update_changes_only_what_is_set
+            tracker_in_progress_counts_as_open
+            tracker_cancelled_counts_as_closed
+            tracker_comment_is_sent_once
+            tracker_deduplicates_writes_only_if_it_says_so
+            tracker_missing_issue_is_not_found
+            tracker_write_without_permission_is_forbidden
+            tracker_wrong_token_is_unauthorized_and_gets_nothing_cached
+            tracker_budget_is_known_or_marked_as_an_estimate
+            tracker_limit_stops_every_method_and_recovers
+        }
+    };
+    (@cases $attributes:tt $plugin:expr, $fixture:expr; $($case:ident)+) => {
+        $($crate::conformance_suite! { @case $attributes $plugin, $fixture; $case })+
+    };
+    (@case [$($attributes:tt)+] $plugin:expr, $fixture:expr; $case:ident) => {
+        $($attributes)+
+        async fn $case() {
+            let (plugin, fixture) = ($plugin, $fixture);
+            $crate::conformance::cases::$case(&$crate::conformance::Harness::new(&plugin, &fixture)).await;
+        }
+    };
+}
