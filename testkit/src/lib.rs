@@ -4,11 +4,13 @@ pub mod conformance;
 pub mod github;
 pub mod gitlab;
 pub mod linear;
+mod loopback;
 mod odd;
 #[doc(hidden)]
 pub mod recorded;
 mod select;
 mod simulator;
 
+pub use loopback::LoopbackClient;
 pub use odd::OddInputs;
 pub use simulator::{Answer, Call, FixedWindow, Gate, PageOf, Received, Server, Service, Simulator, Totals};
