@@ -1,9 +1,6 @@
 //! The way of a request: authentication, the limits, the API, and the headers of its reply.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
-use forgegate_core::transport::{Bytes, Method};
+use forgegate_core::transport::Method;
 use forgegate_graphql::{Operation, OperationKind};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value, json};
@@ -117,8 +114,8 @@ impl GitHub {
     fn graphql(&mut self, call: &Call, grant: &Grant) -> Handled {
         let (account, now) = (&*grant.account, call.now);
         let failure = |error: Value| Box::new(Answer::json(200, &json!({"errors": [error]})));
-        let parsed = self.parsed.operation(&call.body);
-        let operation = parsed.as_deref().ok();
+        let parsed = self.parsed.request(&call.body);
+        let operation = parsed.as_ref().ok().map(|(operation, _)| &**operation);
         let roots = operation.map_or(0, Operation::root_count);
         let latency = self.latency.of(roots);
         let is_write = operation.is_some_and(|operation| operation.kind() == OperationKind::Mutation);
@@ -128,7 +125,7 @@ impl GitHub {
             Load { endpoint: None, is_write, creations: operation.map_or(0, graphql::creations), latency },
         )?;
 
-        let operation = parsed.map_err(|error| failure(json!({"message": error.to_string()})))?;
+        let (operation, subjects) = parsed.map_err(|error| failure(json!({"message": error.to_string()})))?;
         let cost = graphql::price(&operation).map_err(failure)?;
         if !self.can_pay(call, account, Resource::Graphql, cost) {
             return Err(Box::new(failure(json!({"type": "RATE_LIMITED", "message": exhausted(account)})).refusing()));
@@ -149,7 +146,7 @@ impl GitHub {
             Answer::json(502, &json!({"data": null, "errors": [{"message": message}]}))
         } else {
             let viewer = Viewer { account, may_write: grant.may_write, rate_limit: rate_limit.into() };
-            let body = graphql::run(&mut self.world, &viewer, &operation);
+            let body = graphql::run(&mut self.world, &viewer, &operation, subjects);
             Answer::new(200, body).with_header("content-type", "application/json; charset=utf-8")
         };
         Ok(answer.with_cost(cost).with_latency(latency))
@@ -201,28 +198,4 @@ fn conditional(call: &Call, answer: Answer) -> Answer {
     answer
         .with_header("cache-control", "private, max-age=60, s-maxage=60")
         .with_header("vary", "Accept, Authorization, Cookie, X-GitHub-OTP")
-}
-
-/// Parsed requests by their bodies, since pollers repeat themselves and parsing is most of the work.
-#[derive(Default)]
-pub(super) struct Parsed {
-    operations: HashMap<Bytes, Arc<Operation>>,
-    bytes: usize,
-}
-
-impl Parsed {
-    const MOST_BYTES: usize = 64 << 20;
-
-    fn operation(&mut self, body: &Bytes) -> Result<Arc<Operation>, forgegate_graphql::Error> {
-        if let Some(known) = self.operations.get(body) {
-            return Ok(Arc::clone(known));
-        }
-        let operation = Arc::new(Operation::from_json(body)?);
-        if self.bytes > Self::MOST_BYTES {
-            *self = Self::default();
-        }
-        self.bytes += body.len() + operation.footprint();
-        self.operations.insert(body.clone(), Arc::clone(&operation));
-        Ok(operation)
-    }
 }

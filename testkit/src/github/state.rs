@@ -10,7 +10,7 @@ use forgegate_core::{Clock, TimeExt};
 
 use super::auth::Tokens;
 use super::limits::{Account, Block};
-use super::service::Parsed;
+use super::graphql::Parsed;
 use super::storage::Storage;
 use super::{
     ACCOUNT, Download, Limits, OTHER_TOKEN, PUBLIC_API, READ_ONLY_TOKEN, Resource, SECOND_TOKEN, TOKEN, World,

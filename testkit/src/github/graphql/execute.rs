@@ -3,12 +3,15 @@
 use forgegate_graphql::Field;
 use serde_json::{Value, json};
 
+use super::parsed::Subjects;
+
 /// Interfaces and unions. A fragment on one of these applies to every object.
 const ABSTRACT_TYPES: &str = "Actor Assignable Assignee Closable Comment GitObject IssueOrPullRequest Labelable Node \
     Reactable RepositoryNode RepositoryOwner RequirableByPullRequest SearchResultItem StatusCheckRollupContext \
     UniformResourceLocatable";
 
 type Resolver<'w> = Box<dyn Fn(&Field) -> Out<'w> + 'w>;
+type Lookup<'w> = Box<dyn Fn(&Value) -> Out<'w> + 'w>;
 
 /// What a field resolves to.
 pub(super) enum Out<'w> {
@@ -17,6 +20,8 @@ pub(super) enum Out<'w> {
     /// Its type's name, which is empty where no fragment could exclude it, and its fields.
     Object(&'static str, Resolver<'w>),
     List(Vec<Out<'w>>),
+    /// It depends on the field's argument of this name, whose value only the [`Writer`] knows.
+    Subject(&'static str, Lookup<'w>),
     /// Null, with an error of this type and message.
     Error(&'static str, String),
     /// The world does not model this field.
@@ -31,6 +36,11 @@ impl<T: Into<Value>> From<T> for Out<'_> {
 
 pub(super) fn object<'w>(type_name: &'static str, fields: impl Fn(&Field) -> Out<'w> + 'w) -> Out<'w> {
     Out::Object(type_name, Box::new(fields))
+}
+
+/// What `find` gives for the field's `number` or `id`, which must be read in this way.
+pub(super) fn subject<'w>(argument: &'static str, find: impl Fn(&Value) -> Out<'w> + 'w) -> Out<'w> {
+    Out::Subject(argument, Box::new(find))
 }
 
 /// An object with the one field `name`.
@@ -123,14 +133,18 @@ enum Step<'q> {
 }
 
 /// Writes a reply straight to bytes, which is most of what makes the simulator fast.
-#[derive(Default)]
 pub(super) struct Writer<'q> {
+    subjects: Subjects,
     data: Vec<u8>,
     errors: Vec<Value>,
     path: Vec<Step<'q>>,
 }
 
 impl<'q> Writer<'q> {
+    pub(super) fn new(subjects: Subjects) -> Self {
+        Self { subjects, data: Vec::new(), errors: Vec::new(), path: Vec::new() }
+    }
+
     /// Writes the root field made of `group`, whose value is `value`.
     pub(super) fn root(&mut self, group: &[&'q Field], value: Out<'_>) {
         self.data.extend_from_slice(if self.data.is_empty() { br#"{"data":{"# } else { b"," });
@@ -161,6 +175,10 @@ impl<'q> Writer<'q> {
         match value {
             Out::Scalar(value) => drop(serde_json::to_writer(&mut self.data, &value)),
             Out::Null | Out::Empty => self.data.extend_from_slice(b"null"),
+            Out::Subject(name, find) => {
+                let written = group.first().and_then(|field| field.argument(name)).unwrap_or(&Value::Null);
+                self.value(group, find(self.subjects.value(written)));
+            }
             Out::Error(kind, message) => {
                 let path = self.path.iter().map(|step| match step {
                     Step::Key(key) => json!(key),

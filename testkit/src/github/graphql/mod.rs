@@ -3,6 +3,7 @@
 mod execute;
 mod item;
 mod mutation;
+mod parsed;
 mod pull;
 mod query;
 
@@ -10,6 +11,8 @@ use forgegate_graphql::{Field, Operation, OperationKind};
 use serde_json::{Value, json};
 
 use self::execute::{Writer, by_key, groups};
+pub(super) use self::parsed::Parsed;
+use self::parsed::Subjects;
 use super::World;
 
 /// A field that no type has. Asking for it anywhere fails the whole document, as any unknown field does on GitHub.
@@ -87,8 +90,8 @@ pub(super) fn creations(operation: &Operation) -> u64 {
 }
 
 /// Runs an operation that [`price`] accepted, and gives the reply's body.
-pub(super) fn run(world: &mut World, viewer: &Viewer<'_>, operation: &Operation) -> Vec<u8> {
-    let mut writer = Writer::default();
+pub(super) fn run(world: &mut World, viewer: &Viewer<'_>, operation: &Operation, subjects: Subjects) -> Vec<u8> {
+    let mut writer = Writer::new(subjects);
     for group in groups(&by_key(operation.fields().iter())) {
         let Some(field) = group.first() else { continue };
         let value = match operation.kind() {

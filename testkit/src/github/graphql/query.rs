@@ -4,7 +4,7 @@ use forgegate_graphql::Field;
 use serde_json::{Value, json};
 
 use super::Viewer;
-use super::execute::{Out, connection, not_found, object, record, strings, text};
+use super::execute::{Out, connection, not_found, object, record, strings, subject, text};
 use super::item::{item_node, label};
 use super::pull::commit;
 use crate::github::world::{Head, Item, MOST_RESULTS, Repo, World, name_id, sort_items, timestamp};
@@ -14,7 +14,7 @@ pub(super) const ROOTS: &[&str] =
 
 pub(super) fn root<'w>(world: &'w World, viewer: &Viewer<'w>, field: &Field) -> Out<'w> {
     let (account, argument) = (viewer.account, |name| text(field, name).unwrap_or_default());
-    let node = |id: &str| match world.node(account, id) {
+    let node = move |id: &str| match world.node(account, id) {
         Some((repo, Some(item))) => item_node(repo, item),
         Some((repo, None)) => repository(repo),
         None => unknown_node(id),
@@ -25,7 +25,7 @@ pub(super) fn root<'w>(world: &'w World, viewer: &Viewer<'w>, field: &Field) -> 
             let repo = world.repo(&name).filter(|repo| repo.is_visible_to(Some(account)));
             repo.map_or_else(|| not_found(format_args!("a Repository with the name '{name}'.")), repository)
         }
-        "node" => node(argument("id")),
+        "node" => subject("id", move |id| node(id.as_str().unwrap_or_default())),
         "nodes" => Out::List(strings(field.argument("ids")).unwrap_or_default().into_iter().map(node).collect()),
         "search" => {
             let found = world.search(Some(account), argument("query")).into_iter().take(MOST_RESULTS);
@@ -80,9 +80,9 @@ pub(super) fn user<'w>(login: impl AsRef<str> + 'w) -> Out<'w> {
 
 pub(super) fn repository(repo: &Repo) -> Out<'_> {
     object("Repository", move |field| match field.name() {
-        "pullRequest" => numbered(repo, field, "a PullRequest", |item| item.pull.is_some()),
-        "issue" => numbered(repo, field, "an Issue", |item| item.pull.is_none()),
-        "issueOrPullRequest" => numbered(repo, field, "an issue or pull request", |_| true),
+        "pullRequest" => numbered(repo, "a PullRequest", |item| item.pull.is_some()),
+        "issue" => numbered(repo, "an Issue", |item| item.pull.is_none()),
+        "issueOrPullRequest" => numbered(repo, "an issue or pull request", |_| true),
         "pullRequests" | "issues" => connection(field, listing(repo, field), |item| item_node(repo, item)),
         "id" => repo.node_id().into(),
         "databaseId" => repo.id.into(),
@@ -116,12 +116,11 @@ pub(super) fn reference(head: Head<'_>) -> Out<'_> {
     })
 }
 
-fn numbered<'w>(repo: &'w Repo, field: &Field, what: &str, fits: fn(&Item) -> bool) -> Out<'w> {
-    let number = field.argument("number").unwrap_or(&Value::Null);
-    match number.as_u64().and_then(|number| repo.item(number)).filter(|item| fits(item)) {
+fn numbered<'w>(repo: &'w Repo, what: &'static str, fits: fn(&Item) -> bool) -> Out<'w> {
+    subject("number", move |number| match number.as_u64().and_then(|number| repo.item(number)).filter(|item| fits(item)) {
         Some(item) => item_node(repo, item),
         None => not_found(format_args!("{what} with the number of {number}.")),
-    }
+    })
 }
 
 fn listing<'w>(repo: &'w Repo, field: &Field) -> Vec<&'w Item> {
