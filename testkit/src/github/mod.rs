@@ -36,6 +36,8 @@ mod rest;
 mod service;
 mod state;
 mod storage;
+#[cfg(test)]
+mod tests;
 mod world;
 
 pub use self::graphql::UNDEFINED_FIELD;

@@ -9,8 +9,8 @@ use forgegate_core::transport::Url;
 use forgegate_core::{Clock, TimeExt};
 
 use super::auth::Tokens;
-use super::limits::{Account, Block};
 use super::graphql::Parsed;
+use super::limits::{Account, Block};
 use super::storage::Storage;
 use super::{
     ACCOUNT, Download, Limits, OTHER_TOKEN, PUBLIC_API, READ_ONLY_TOKEN, Resource, SECOND_TOKEN, TOKEN, World,

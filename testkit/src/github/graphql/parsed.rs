@@ -51,8 +51,9 @@ impl Parsed {
         }
         self.bytes += body.len() + operation.footprint();
         // `isRequired` has a `pullRequestId`, which is not read.
-        let is_sound = (operation.all_fields().flat_map(|field| field.arguments()))
-            .all(|(name, value)| matches!(name, "number" | "id" | "pullRequestId") || !value.to_string().contains(MARKER));
+        let is_sound = (operation.all_fields().flat_map(|field| field.arguments())).all(|(name, value)| {
+            matches!(name, "number" | "id" | "pullRequestId") || !value.to_string().contains(MARKER)
+        });
         let entry = (Arc::new(operation), is_sound);
         self.operations.insert(body.to_vec(), entry.clone());
         Ok(entry)

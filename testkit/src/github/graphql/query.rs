@@ -117,9 +117,11 @@ pub(super) fn reference(head: Head<'_>) -> Out<'_> {
 }
 
 fn numbered<'w>(repo: &'w Repo, what: &'static str, fits: fn(&Item) -> bool) -> Out<'w> {
-    subject("number", move |number| match number.as_u64().and_then(|number| repo.item(number)).filter(|item| fits(item)) {
-        Some(item) => item_node(repo, item),
-        None => not_found(format_args!("{what} with the number of {number}.")),
+    subject("number", move |number| {
+        match number.as_u64().and_then(|number| repo.item(number)).filter(|item| fits(item)) {
+            Some(item) => item_node(repo, item),
+            None => not_found(format_args!("{what} with the number of {number}.")),
+        }
     })
 }
 

@@ -27,14 +27,18 @@ impl World {
     }
 }
 
-/// Splits at spaces and brackets outside quotes, in lower case.
+/// Splits at spaces and brackets outside quotes, in lower case. Plain text in quotes keeps its opening quote.
 fn terms(query: &str) -> Vec<String> {
     let mut quoted = false;
     let words = query.split(|letter| {
         quoted ^= letter == '"';
         !quoted && matches!(letter, ' ' | '(' | ')')
     });
-    words.filter(|word| !matches!(*word, "" | "AND")).map(|word| word.replace('"', "").to_lowercase()).collect()
+    let term = |word: &str| {
+        let opening = if word.starts_with('"') { "\"" } else { "" };
+        format!("{opening}{}", word.replace('"', "").to_lowercase())
+    };
+    words.filter(|word| !matches!(*word, "" | "AND")).map(term).collect()
 }
 
 fn matches(repo: &Repo, item: &Item, term: &str, account: Option<&str>) -> bool {
@@ -61,6 +65,6 @@ fn matches(repo: &Repo, item: &Item, term: &str, account: Option<&str>) -> bool 
         ("updated", _) if value.starts_with('>') => {
             timestamp(item.updated_at).to_lowercase().as_str() >= value.trim_start_matches(['>', '='])
         }
-        _ => [&item.title, &item.body].iter().any(|text| text.to_lowercase().contains(term)),
+        _ => [&item.title, &item.body].iter().any(|text| text.to_lowercase().contains(term.trim_start_matches('"'))),
     }
 }
