@@ -1,1 +1,24 @@
-//! Read and write pull requests and issues on any provider, inside its rate limits.
+#![doc = include_str!("../README.md")]
+
+mod builder;
+mod config;
+mod gate;
+mod http;
+mod plugins;
+mod poll;
+mod project;
+pub mod protocol;
+mod remote;
+mod tokens;
+mod upstream;
+
+pub use builder::Builder;
+pub use config::{Config, ProjectConfig, UpstreamConfig};
+pub use forgegate_cache::{CallRecord, Engine, Ledger, QuotaManager, QuotaStatus, Settings, TtlCache, Usage};
+pub use forgegate_core::provider::{Token, TokenSource};
+pub use forgegate_core::*;
+pub use gate::Forgegate;
+pub use http::HttpTransport;
+pub use poll::{Pace, Poller, Tick, WatchEvent, watch};
+pub use project::Project;
+pub use upstream::Upstream;

@@ -48,7 +48,8 @@ impl Default for Settings {
 }
 
 impl Settings {
-    pub(super) fn priority_of(&self, actor: &str) -> Option<Priority> {
+    /// The priority that `actor_priorities` gives `actor`.
+    pub fn priority_of(&self, actor: &str) -> Option<Priority> {
         let by_prefix = self.actor_priorities.iter().filter_map(|(name, priority)| {
             name.strip_suffix('*').filter(|prefix| actor.starts_with(prefix)).map(|prefix| (prefix.len(), *priority))
         });

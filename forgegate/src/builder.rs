@@ -1,0 +1,191 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use forgegate_cache::{Engine, Ledger, QuotaManager};
+use forgegate_core::provider::{Connection, Plugin, Token, TokenSource};
+use forgegate_core::transport::{Transport, Url};
+use forgegate_core::{Clock, Result};
+
+use crate::config::{At, Document, Problem, listed, read_file, root_url, shown};
+use crate::gate::Parts;
+use crate::plugins::{self, Plugins};
+use crate::remote::Remote;
+use crate::tokens::{self, UsualTokens};
+use crate::{Config, Forgegate, HttpTransport, ProjectConfig, Upstream, UpstreamConfig};
+
+/// Sets up a [`Forgegate`], from code, from a [`Config`], or from both. The order of calls does not matter.
+///
+/// With no upstream given, it has the public service of each plugin, under the plugin's name.
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    path: Option<PathBuf>,
+    document: Document,
+    upstreams: BTreeMap<String, UpstreamConfig>,
+    projects: BTreeMap<String, ProjectConfig>,
+    plugins: Plugins,
+    tokens: BTreeMap<String, Arc<dyn TokenSource>>,
+    transports: BTreeMap<String, Arc<dyn Transport>>,
+    gateway: Option<At<String>>,
+    clock: Clock,
+}
+
+impl Builder {
+    /// Starts from `config`. An upstream or project that is also given in code replaces the config's.
+    pub fn config(self, config: &Config) -> Self {
+        Self { path: config.path().map(Into::into), document: config.document.clone(), ..self }
+    }
+
+    /// Adds an upstream.
+    pub fn upstream(mut self, name: impl Into<String>, upstream: UpstreamConfig) -> Self {
+        self.upstreams.insert(name.into(), upstream);
+        self
+    }
+
+    /// Adds a project.
+    pub fn project(mut self, name: impl Into<String>, project: ProjectConfig) -> Self {
+        self.projects.insert(name.into(), project);
+        self
+    }
+
+    /// Adds a provider from outside this crate. It replaces a built-in one of the same name.
+    pub fn plugin(mut self, plugin: impl Plugin + 'static) -> Self {
+        self.plugins.insert(plugin.name(), Arc::new(plugin));
+        self
+    }
+
+    /// Gives `upstream` this token, whatever its config says.
+    pub fn token(self, upstream: impl Into<String>, token: impl AsRef<str>) -> Self {
+        self.token_source(upstream, Arc::new(Token::new(token)))
+    }
+
+    /// Gives `upstream` the tokens of `source`, whatever its config says.
+    pub fn token_source(mut self, upstream: impl Into<String>, source: Arc<dyn TokenSource>) -> Self {
+        self.tokens.insert(upstream.into(), source);
+        self
+    }
+
+    /// Sends the requests of `upstream` through `transport`, such as a simulator, in place of the HTTP client.
+    pub fn transport(mut self, upstream: impl Into<String>, transport: Arc<dyn Transport>) -> Self {
+        self.transports.insert(upstream.into(), transport);
+        self
+    }
+
+    /// Sets the clock. Tests that pause tokio's time need [`Clock::simulated`].
+    pub fn clock(self, clock: Clock) -> Self {
+        Self { clock, ..self }
+    }
+
+    /// Shares the cache and budget of the gateway at `url`, such as `http://127.0.0.1:7878`, and starts no engine.
+    ///
+    /// The gateway must have upstreams of the same names and roots. Its TTLs and limits hold, and the tokens are still
+    /// this builder's. Calls fail with `Unreachable` while it is down.
+    pub fn gateway(self, url: impl Into<String>) -> Self {
+        Self { gateway: Some(url.into().into()), ..self }
+    }
+
+    /// Checks the set-up and builds it. Nothing is sent, and no token command is run.
+    ///
+    /// # Errors
+    /// A `Config` error with the fix, and with the file and the line if the mistake is in a file.
+    pub fn build(mut self) -> Result<Forgegate> {
+        self.plugins = plugins::built_in().into_iter().chain(self.plugins).collect();
+        // Removing first drops the line that the config's entry had.
+        self.document.upstreams.retain(|name, _| !self.upstreams.contains_key(name.as_str()));
+        self.document.upstreams.extend(self.upstreams.iter().map(|(name, it)| (name.clone().into(), it.clone())));
+        self.document.projects.retain(|name, _| !self.projects.contains_key(name.as_str()));
+        self.document.projects.extend(self.projects.iter().map(|(name, it)| (name.clone().into(), it.clone())));
+        self.assemble().map_err(|problem| problem.in_file(self.path.as_deref()))
+    }
+
+    fn assemble(&mut self) -> Result<Forgegate, Problem> {
+        self.document.check()?;
+        self.document.fill_defaults(&self.plugins);
+        let known = &self.document.upstreams;
+        if let Some(name) = self.tokens.keys().chain(self.transports.keys()).find(|it| !known.contains_key(it.as_str()))
+        {
+            let (name, known) = (shown(name), listed(known.keys().map(|name| name.as_str())));
+            return Err(Problem::new(format!("a token or transport is for the unknown upstream {name}; use: {known}")));
+        }
+        let (quota, ledger) = (QuotaManager::with_clock(self.clock.clone()), Ledger::default());
+        let mut upstreams = BTreeMap::new();
+        for (name, config) in known {
+            upstreams.insert(name.value.clone(), self.open_upstream(name, config, &quota, &ledger)?);
+        }
+        let mut projects = BTreeMap::new();
+        for (name, config) in &self.document.projects {
+            projects.insert(name.value.clone(), config.open(name, &upstreams)?);
+        }
+        Ok(Forgegate(Arc::new(Parts { upstreams, projects, quota, ledger, clock: self.clock.clone() })))
+    }
+
+    fn open_upstream(
+        &self,
+        name: &At<String>,
+        config: &UpstreamConfig,
+        quota: &QuotaManager,
+        ledger: &Ledger,
+    ) -> Result<Upstream, Problem> {
+        let plugin = self.find_plugin(config.plugin_name(name))?;
+        let base_url = config.base_url.as_ref().ok_or_else(|| {
+            name.problem(format!("{} has no public service; give this upstream a base_url", plugin.name()))
+        })?;
+        let base_url = root_url("base_url", base_url)?;
+        let dialect = plugin.dialect(base_url.clone());
+        let direct = match self.transports.get(name.as_str()) {
+            Some(transport) => transport.clone(),
+            None => Arc::new(http_transport(config)?),
+        };
+        let tokens = match self.tokens.get(name.as_str()) {
+            Some(tokens) => tokens.clone(),
+            None => tokens::configured(config, &*plugin, &base_url, &direct)?.unwrap_or_else(|| {
+                let is_sole = self.document.upstreams_of(plugin.name()) == 1;
+                Arc::new(UsualTokens::new(name, &*plugin, &base_url, is_sole))
+            }),
+        };
+        let mut settings = self.document.settings(name, config);
+        let (engine, front): (_, Arc<dyn Transport>) = match &self.gateway {
+            Some(gateway) => {
+                let prefix = gateway_prefix(&root_url("the gateway's URL", gateway)?, name);
+                (None, Arc::new(Remote::new(prefix, dialect.clone(), direct, settings, self.clock.clone())))
+            }
+            None => {
+                config.apply_dialect_settings(&*dialect, &mut settings)?;
+                let engine = Engine::builder(name.as_str(), dialect.clone(), direct).settings(settings);
+                let engine = engine.quota(quota.clone()).ledger(ledger.clone()).build();
+                let engine = engine.map_err(|error| name.problem(error.to_string()))?;
+                (Some(engine.clone()), Arc::new(engine))
+            }
+        };
+        let connection = Connection::new(front, dialect.clone(), tokens.clone());
+        let (name, hosts, ledger, clock) = (name.value.clone(), config.hosts(), ledger.clone(), self.clock.clone());
+        Ok(Upstream { name, plugin, dialect, hosts, engine, tokens, connection, ledger, clock })
+    }
+
+    fn find_plugin(&self, name: &At<String>) -> Result<Arc<dyn Plugin>, Problem> {
+        self.plugins.get(name.as_str()).cloned().ok_or_else(|| {
+            name.problem(format!(
+                "unknown plugin {}; set `plugin` to one of: {}",
+                shown(name),
+                listed(self.plugins.keys())
+            ))
+        })
+    }
+}
+
+fn http_transport(config: &UpstreamConfig) -> Result<HttpTransport, Problem> {
+    let Some(path) = &config.ca_file else { return Ok(HttpTransport::new()) };
+    HttpTransport::trusting(&read_file("ca_file", path)?).map_err(|error| path.problem(format!("ca_file: {error}")))
+}
+
+fn gateway_prefix(gateway: &Url, upstream: &str) -> String {
+    format!("{}/{upstream}", gateway.as_str().trim_end_matches('/'))
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("path", &self.path).finish_non_exhaustive()
+    }
+}

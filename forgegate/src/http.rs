@@ -1,0 +1,167 @@
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use forgegate_core::transport::{Body, HeaderValue, Method, Request, Response, Transport, Url, header};
+use forgegate_core::{Context, Error, ErrorKind, Result};
+use futures_util::{TryStreamExt, stream};
+use reqwest::{Certificate, Client};
+use tokio::sync::Notify;
+use tokio::time::{sleep, timeout};
+use url::Host;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const USER_AGENT: &str = concat!("forgegate/", env!("CARGO_PKG_VERSION"));
+
+/// The HTTP client beneath an engine. It has no cache or budget, follows no redirect and repeats nothing.
+///
+/// It gives up after 10 s of connecting or 60 s of silence, so a transfer may take any time while it moves. It decodes
+/// gzip, and honours `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`; loopback never goes through a proxy.
+#[derive(Clone)]
+pub struct HttpTransport {
+    roots: Vec<Certificate>,
+    idle_timeout: Duration,
+    // Making a client reads the system's certificates, which an unused upstream should not pay for.
+    remote: OnceLock<Result<Client>>,
+    loopback: OnceLock<Result<Client>>,
+}
+
+impl HttpTransport {
+    /// A client that trusts the system's certificates.
+    pub fn new() -> Self {
+        Self { roots: Vec::new(), idle_timeout: IDLE_TIMEOUT, remote: OnceLock::new(), loopback: OnceLock::new() }
+    }
+
+    /// A client that also trusts the certificates in `pem`. Fails with [`ErrorKind::Config`] if it holds none.
+    pub fn trusting(pem: &[u8]) -> Result<Self> {
+        let unusable = || Error::new(ErrorKind::Config, "this holds no usable certificate; give one or more in PEM");
+        let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty()).ok_or_else(unusable)?;
+        let transport = Self { roots, ..Self::new() };
+        transport.client(false).map_err(|error| unusable().with_source(error))?;
+        Ok(transport)
+    }
+
+    /// Sets how long the other side may stay silent.
+    #[must_use]
+    pub fn with_idle_timeout(self, idle_timeout: Duration) -> Self {
+        Self { idle_timeout, ..self }
+    }
+
+    fn client(&self, is_loopback: bool) -> Result<Client> {
+        let make = || {
+            let builder = Client::builder()
+                .redirect(reqwest::redirect::Policy::none())
+                .retry(reqwest::retry::never())
+                .connect_timeout(CONNECT_TIMEOUT)
+                .user_agent(USER_AGENT)
+                .tls_certs_merge(self.roots.clone());
+            let builder = if is_loopback { builder.no_proxy() } else { builder };
+            let failure = |error| format!("cannot set up TLS: {}; are CA certificates installed?", root_cause(&error));
+            builder.build().map_err(|error| Error::new(ErrorKind::Config, failure(error)))
+        };
+        if is_loopback { &self.loopback } else { &self.remote }.get_or_init(make).clone()
+    }
+
+    /// Sends `request` to a server that may think for `patience`, beyond the idle timeout, before it answers.
+    pub(crate) async fn exchange(&self, request: Request, patience: Duration) -> Result<Response> {
+        let (host, client) = (host_of(&request.url), self.client(is_loopback(&request.url))?);
+        let progress = Arc::new(Notify::new());
+        let mut sending = std::pin::pin!(client.execute(outgoing(request, progress.clone())));
+        // reqwest's own read timeout would also run while an upload is still making progress.
+        let mut response = loop {
+            tokio::select! {
+                outcome = &mut sending => break outcome.map_err(|error| failure(&host, error))?,
+                () = progress.notified() => {}
+                () = sleep(self.idle_timeout.saturating_add(patience)) => return Err(silence(&host)),
+            }
+        };
+        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let idle_timeout = self.idle_timeout;
+        let chunks = stream::try_unfold((response, host), move |(mut response, host)| async move {
+            let chunk = timeout(idle_timeout, response.chunk()).await.map_err(|_| silence(&host))?;
+            Ok(chunk.map_err(|error| failure(&host, error))?.map(|chunk| (chunk, (response, host))))
+        });
+        Ok(Response::new(status, headers, Body::stream(chunks)))
+    }
+}
+
+#[async_trait]
+impl Transport for HttpTransport {
+    async fn send(&self, _: &Context, request: Request) -> Result<Response> {
+        self.exchange(request, Duration::ZERO).await
+    }
+}
+
+fn outgoing(request: Request, progress: Arc<Notify>) -> reqwest::Request {
+    let Request { method, url, mut headers, body, .. } = request;
+    headers.remove(header::HOST);
+    // Replies are read and shared, so only the encoding that this client decodes is offered. A range of it is no use.
+    headers.remove(header::ACCEPT_ENCODING);
+    if headers.contains_key(header::RANGE) {
+        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    }
+    let body = match body.as_bytes() {
+        Some(bytes) => {
+            headers.remove(header::TRANSFER_ENCODING);
+            headers.remove(header::CONTENT_LENGTH);
+            // Servers answer 411 to an empty write that does not state its length.
+            if matches!(method, Method::POST | Method::PUT | Method::PATCH) {
+                headers.insert(header::CONTENT_LENGTH, bytes.len().into());
+            }
+            bytes.clone().into()
+        }
+        None => reqwest::Body::wrap_stream(body.into_stream().inspect_ok(move |_| progress.notify_one())),
+    };
+    let mut request = reqwest::Request::new(method, url);
+    *request.headers_mut() = headers;
+    *request.body_mut() = Some(body);
+    request
+}
+
+fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}
+
+/// All that an error says of a URL, whose other parts may hold a token.
+fn host_of(url: &Url) -> String {
+    let host = url.host_str().unwrap_or_default();
+    url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+}
+
+fn failure(host: &str, error: reqwest::Error) -> Error {
+    let error = error.without_url();
+    let (kind, what) = if error.is_connect() {
+        (ErrorKind::Unreachable, "cannot connect to")
+    } else if error.is_builder() {
+        (ErrorKind::InvalidInput, "cannot make a request to")
+    } else {
+        (ErrorKind::Interrupted, "got no whole reply from")
+    };
+    Error::new(kind, format!("{what} {host}: {}", root_cause(&error))).with_source(error)
+}
+
+fn silence(host: &str) -> Error {
+    Error::new(ErrorKind::Interrupted, format!("got no whole reply from {host}: it went silent"))
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}
+
+impl Default for HttpTransport {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for HttpTransport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpTransport").field("idle_timeout", &self.idle_timeout).finish_non_exhaustive()
+    }
+}

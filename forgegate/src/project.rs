@@ -1,0 +1,71 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use forgegate_core::{Context, Error, ErrorKind, Result, Scm, Tracker};
+use futures_util::Stream;
+
+use crate::{Poller, Upstream, WatchEvent};
+
+/// A repository and the tracker of its issues, which may be on different providers.
+#[derive(Clone)]
+pub struct Project {
+    pub(crate) name: String,
+    pub(crate) repo: Option<String>,
+    pub(crate) scm: Option<(Upstream, Arc<dyn Scm>)>,
+    pub(crate) tracker: Option<(Upstream, Arc<dyn Tracker>)>,
+}
+
+impl Project {
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its repository, such as `octo/app`. A project that has only a tracker may have none.
+    pub fn repo(&self) -> Option<&str> {
+        self.repo.as_deref()
+    }
+
+    /// Its pull requests. Fails with [`ErrorKind::Config`] if it was given no `scm`.
+    pub fn scm(&self) -> Result<Arc<dyn Scm>> {
+        self.scm.as_ref().map(|(_, scm)| scm.clone()).ok_or_else(|| self.lacks("scm"))
+    }
+
+    /// Its issues. Fails with [`ErrorKind::Config`] if it was given no `tracker`.
+    pub fn tracker(&self) -> Result<Arc<dyn Tracker>> {
+        self.tracker.as_ref().map(|(_, tracker)| tracker.clone()).ok_or_else(|| self.lacks("tracker"))
+    }
+
+    /// The upstream of its pull requests, if it has any.
+    pub fn scm_upstream(&self) -> Option<&Upstream> {
+        self.scm.as_ref().map(|(upstream, _)| upstream)
+    }
+
+    /// The upstream of its issues, if it has any.
+    pub fn tracker_upstream(&self) -> Option<&Upstream> {
+        self.tracker.as_ref().map(|(upstream, _)| upstream)
+    }
+
+    /// The changes to its pull requests `numbers`, polled every `interval` as the budget allows; see [`crate::watch`].
+    pub fn watch(
+        &self,
+        context: &Context,
+        numbers: &[u64],
+        interval: Duration,
+    ) -> Result<impl Stream<Item = WatchEvent> + Send + Unpin + use<>> {
+        let (upstream, scm) = self.scm.as_ref().ok_or_else(|| self.lacks("scm"))?;
+        Ok(crate::watch(scm.clone(), Poller::new(upstream, context, interval), numbers))
+    }
+
+    fn lacks(&self, key: &str) -> Error {
+        let message = format!("the project {} has no {key}; add `{key}: {{ plugin: UPSTREAM }}` to it", self.name);
+        Error::new(ErrorKind::Config, message)
+    }
+}
+
+impl fmt::Debug for Project {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Project").field("name", &self.name).field("repo", &self.repo).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,90 @@
+use std::fmt;
+use std::sync::Arc;
+
+use forgegate_cache::{Engine, Ledger};
+use forgegate_core::provider::{Connection, Dialect, Plugin, TokenSource};
+use forgegate_core::transport::{Reply, Request, Url};
+use forgegate_core::{Clock, Context, Result, Scm, Tracker};
+
+/// One provider at one address, with its cache and its token.
+#[derive(Clone)]
+pub struct Upstream {
+    pub(crate) name: String,
+    pub(crate) plugin: Arc<dyn Plugin>,
+    pub(crate) dialect: Arc<dyn Dialect>,
+    pub(crate) hosts: Vec<String>,
+    pub(crate) engine: Option<Engine>,
+    pub(crate) tokens: Arc<dyn TokenSource>,
+    pub(crate) connection: Connection,
+    pub(crate) ledger: Ledger,
+    pub(crate) clock: Clock,
+}
+
+impl Upstream {
+    /// Its name, which is also its URL prefix on the gateway.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its provider.
+    pub fn plugin(&self) -> &Arc<dyn Plugin> {
+        &self.plugin
+    }
+
+    /// What its requests and replies mean.
+    pub fn dialect(&self) -> &Arc<dyn Dialect> {
+        &self.dialect
+    }
+
+    /// The root of its API.
+    pub fn base_url(&self) -> &Url {
+        self.dialect.base_url()
+    }
+
+    /// The `Host` values that mean this upstream on the gateway's socket, in lower case.
+    pub fn hosts(&self) -> &[String] {
+        &self.hosts
+    }
+
+    /// Its engine; `None` only when calls go to a running gateway, by [`Builder::gateway`](crate::Builder::gateway).
+    pub fn engine(&self) -> Option<&Engine> {
+        self.engine.as_ref()
+    }
+
+    /// Where its token comes from.
+    pub fn token_source(&self) -> &Arc<dyn TokenSource> {
+        &self.tokens
+    }
+
+    /// The pull requests of `repo`. Nothing is sent yet.
+    pub fn scm(&self, repo: &str) -> Result<Arc<dyn Scm>> {
+        self.plugin.scm(self.connection.clone(), repo)
+    }
+
+    /// The issues of `project`, which is a repository, a team key or a project key. Nothing is sent yet.
+    pub fn tracker(&self, project: &str) -> Result<Arc<dyn Tracker>> {
+        self.plugin.tracker(self.connection.clone(), project)
+    }
+
+    /// Signs an app's own `request` and sends it through the cache and the budget. The reply may have any status.
+    ///
+    /// # Errors
+    /// A rate limit, a network failure, a missing token, or a URL on another host, which never gets the token.
+    pub async fn send(&self, context: &Context, request: Request) -> Result<Reply> {
+        self.connection.send(context, request).await
+    }
+
+    /// What [`Upstream::send`] uses. It also builds URLs, parses JSON and follows pages.
+    pub fn connection(&self) -> &Connection {
+        &self.connection
+    }
+}
+
+impl fmt::Debug for Upstream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Upstream")
+            .field("name", &self.name)
+            .field("plugin", &self.plugin.name())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,190 @@
+use std::fs;
+use std::time::Duration;
+
+use forgegate::{Config, Context, ErrorKind, Forgegate, ProjectConfig, Upstream, UpstreamConfig};
+
+use crate::support::{Probe, builder, get, has_environment, probe, simulator};
+
+const SAMPLE: &str = "\
+listen: 127.0.0.1:7000
+webhook_listen: 127.0.0.1:7001
+state_dir: /var/lib/forgegate
+proxy:
+  max_age: 2s
+upstreams:
+  work:
+    plugin: probe
+    base_url: https://probe.example.test:8443/api
+projects:
+  app:
+    repo: app
+    scm: { plugin: work, cacheTTL: 120000 }
+";
+
+fn digest(yaml: &str) -> String {
+    Config::parse(yaml).unwrap_or_else(|error| panic!("{error}\n{yaml}")).digest()
+}
+
+fn build(yaml: &str) -> Forgegate {
+    Forgegate::builder().plugin(Probe).config(&Config::parse(yaml).unwrap()).build().unwrap()
+}
+
+fn names(gate: &Forgegate) -> Vec<&str> {
+    gate.upstreams().map(Upstream::name).collect()
+}
+
+#[test]
+fn a_config_gives_the_gateways_keys_and_the_upstreams() {
+    let config = Config::parse(&format!("{SAMPLE}allowed_hosts: [Gate.Example.Test]")).unwrap();
+    assert_eq!((config.listen().port(), config.webhook_listen().unwrap().port()), (7000, 7001));
+    assert_eq!(config.socket().to_str(), Some("/var/lib/forgegate/gh.sock"));
+    assert_eq!(config.proxy_max_age(), Duration::from_secs(2));
+    assert_eq!(config.allowed_hosts().collect::<Vec<_>>(), ["gate.example.test"]);
+
+    let gate = build(SAMPLE);
+    assert_eq!(names(&gate), ["work"]);
+    assert_eq!(gate.upstream("work").unwrap().hosts(), ["probe.example.test:8443"]);
+    let project = gate.project("app").unwrap();
+    assert_eq!(project.scm_upstream().unwrap().plugin().name(), "probe");
+    assert_eq!(project.tracker().err().unwrap().kind(), ErrorKind::Config);
+    assert!(gate.project("other").unwrap_err().to_string().ends_with("the projects are: app"));
+}
+
+#[test]
+fn a_config_as_people_save_it_means_the_same() {
+    let json = r#"{"projects": {"app": {"scm": {"cacheTTL": "2m", "plugin": "work"}, "repo": "app"}},
+	"upstreams": {"work": {"base_url": "https://probe.example.test:8443/api", "plugin": "probe"}},
+	"listen": "localhost:7000", "webhook_listen": "127.0.0.1:7001", "state_dir": "/var/lib/forgegate",
+	"proxy": {"max_age": "2000ms"}}"#;
+    let variants = [
+        format!("\u{feff}{SAMPLE}"),
+        SAMPLE.replace('\n', "\r\n"),
+        format!("# mine\n---\n{}", SAMPLE.trim_end()),
+        SAMPLE.replace("/api", "/api/").replace("lib/forgegate", "lib/forgegate/"),
+        SAMPLE.replace("    plugin: probe", "    plugin: probe\n    hosts: ['probe.example.test:8443']"),
+        format!("{SAMPLE}actors:\nclass_ttls:\nallowed_hosts:\n"),
+        json.to_owned(),
+    ];
+    for variant in variants {
+        assert_eq!(digest(&variant), digest(SAMPLE), "{variant}");
+    }
+    for empty in ["\n", "# nothing yet\n", "{}", "---\n", "\u{feff}", "upstreams:\n", "listen: 127.0.0.1:7878"] {
+        assert_eq!(digest(empty), digest(""), "{empty:?}");
+    }
+}
+
+#[test]
+fn a_change_of_meaning_changes_the_digest() {
+    for (old, new) in [("7000", "7002"), ("2s", "3s"), ("/api", "/v2"), ("120000", "1"), ("repo: app", "repo: lib")] {
+        assert_ne!(digest(&SAMPLE.replace(old, new)), digest(SAMPLE), "{old}");
+    }
+}
+
+#[test]
+fn public_upstreams_stand_until_the_config_lists_its_own() {
+    let gate = build("listen: 127.0.0.1:7000");
+    assert_eq!(gate.upstream("probe").unwrap().hosts(), ["probe.test"]);
+    assert_eq!(names(&build("upstreams:\n  probe:\n")), ["probe"]);
+}
+
+#[cfg(feature = "github")]
+#[test]
+fn a_project_may_name_a_public_service_that_is_not_listed() {
+    let gate = build("upstreams: { github: {} }\nprojects: { app: { repo: app, scm: { plugin: probe } } }");
+    assert_eq!(names(&gate), ["github", "probe"]);
+}
+
+#[test]
+fn the_builder_needs_no_file_and_overrides_one() {
+    let builder = Forgegate::builder()
+        .upstream("work", UpstreamConfig::new("probe").base_url("https://other.test/"))
+        .project("lib", ProjectConfig::new().scm("work", "lib"))
+        .plugin(Probe);
+    let gate = builder.config(&Config::parse(SAMPLE).unwrap()).build().unwrap();
+    assert_eq!(gate.projects().map(|project| project.repo().unwrap()).collect::<Vec<_>>(), ["app", "lib"]);
+    assert_eq!(gate.upstream("work").unwrap().hosts(), ["other.test"]);
+
+    let error = Forgegate::builder().plugin(Probe).token("porbe", "t").build().unwrap_err();
+    assert!(error.to_string().contains("unknown upstream `porbe`"), "{error}");
+}
+
+#[test]
+fn paths_are_relative_to_the_file() {
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join("config.yaml");
+    fs::write(&path, "state_dir: ./state\nsocket: run/gh.sock\n").unwrap();
+    let config = Config::find(Some(&path)).unwrap();
+    assert_eq!(config.path(), Some(&*path));
+    assert_eq!(config.state_dir(), directory.path().join("state"));
+    assert_eq!(config.socket(), directory.path().join("run/gh.sock"));
+}
+
+#[test]
+fn the_file_is_found_in_the_users_config_directory() {
+    let home = tempfile::tempdir().unwrap();
+    if has_environment(&[("HOME", home.path().to_str().unwrap())]) {
+        let home = std::env::home_dir().unwrap();
+        let config = Config::find(None).unwrap();
+        assert_eq!((config.path(), config.state_dir()), (None, &*home.join(".local/state/forgegate")));
+
+        fs::create_dir_all(home.join(".config/forgegate")).unwrap();
+        fs::write(home.join(".config/forgegate/config.yaml"), "state_dir: ~/gate").unwrap();
+        assert_eq!(Config::find(None).unwrap().state_dir(), home.join("gate"));
+    }
+}
+
+#[test]
+fn a_file_that_the_variable_names_must_exist() {
+    if has_environment(&[("FORGEGATE_CONFIG", "missing.yaml")]) {
+        assert!(Config::find(None).unwrap_err().to_string().starts_with("cannot read missing.yaml"));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_projects_ttl_beats_the_upstreams_which_beats_the_global_one() {
+    let yaml = "
+class_ttls: { item: 90s, checks: 10s }
+upstreams: { probe: { class_ttls: { checks: 20s } } }
+projects: { app: { repo: App, scm: { plugin: probe, cacheTTL: 2m } } }";
+    let gate = builder(&Config::parse(yaml).unwrap(), &simulator(100)).token("probe", "t").build().unwrap();
+    for (path, seconds) in [("lib/issue", 90), ("lib/checks", 20), ("app/checks", 120)] {
+        let reply = get(gate.upstream("probe").unwrap(), &Context::default(), path).await.unwrap();
+        assert_eq!(reply.freshness.unwrap().ttl.as_secs(), seconds, "{path}");
+    }
+    assert_eq!(gate.quota().quotas().len(), 1);
+    assert_eq!(gate.ledger().records_after(0).len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_actors_priority_decides_where_it_stops() {
+    let simulator = simulator(1000);
+    simulator.state().0.set_remaining(simulator.clock().now(), 130);
+    let config = Config::parse("actors: { 'sync-*': { priority: background } }").unwrap();
+    let gate = builder(&config, &simulator).token("probe", "t").build().unwrap();
+    let upstream = gate.upstream("probe").unwrap();
+
+    get(upstream, &Context::new("person"), "app/1").await.unwrap();
+    assert_eq!(get(upstream, &Context::new("sync-7"), "app/2").await.unwrap_err().kind(), ErrorKind::RateLimited);
+    get(upstream, &Context::new("person"), "app/3").await.unwrap();
+    assert_eq!(simulator.totals().calls, 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn tokens_of_one_account_share_its_budget() {
+    if has_environment(&[("FIRST", "one"), ("SECOND", "two")]) {
+        let yaml = "upstreams: { probe: { token_env: FIRST, accounts: { bots: [FIRST, SECOND] } } }";
+        let upstream = probe(yaml, &simulator(100));
+        get(&upstream, &Context::default(), "app/1").await.unwrap();
+
+        let remaining = async |token| {
+            let (engine, token) = (upstream.engine().unwrap().clone(), forgegate::Token::new(token));
+            let other = forgegate::provider::Connection::new(
+                std::sync::Arc::new(engine),
+                upstream.dialect().clone(),
+                std::sync::Arc::new(token),
+            );
+            other.known_quota().await.unwrap().first().and_then(|quota| quota.remaining)
+        };
+        assert_eq!((remaining("two").await, remaining("three").await), (Some(99), None));
+    }
+}

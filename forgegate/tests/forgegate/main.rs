@@ -1,0 +1,10 @@
+//! The builder, the config, the HTTP client, tokens and the gateway's headers, over a provider made for the purpose.
+#![cfg(test)]
+
+mod config;
+mod http;
+mod mistakes;
+mod poll;
+mod protocol;
+mod support;
+mod tokens;
