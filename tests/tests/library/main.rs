@@ -1,0 +1,8 @@
+//! The library as an app uses it, over the simulated GitHub.
+#![cfg(test)]
+
+mod caching;
+mod enrichment;
+mod mocks;
+mod support;
+mod watch;
