@@ -14,7 +14,10 @@ mod upstream;
 
 pub use builder::Builder;
 pub use config::{Config, ProjectConfig, UpstreamConfig};
-pub use forgegate_cache::{CallRecord, Engine, Ledger, QuotaManager, QuotaStatus, Settings, TtlCache, Usage};
+pub use forgegate_cache::{
+    ActorUsage, CacheOutcome, CallRecord, CooldownStatus, EndpointUsage, Engine, Ledger, QuotaManager, QuotaStatus,
+    Savings, Settings, Tally, TtlCache, Usage,
+};
 pub use forgegate_core::provider::{Token, TokenSource};
 pub use forgegate_core::*;
 pub use gate::Forgegate;

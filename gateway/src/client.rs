@@ -1,0 +1,68 @@
+//! Calls the gateway's own routes.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, anyhow, ensure};
+use bytes::Bytes;
+use http::{Method, Request, header};
+use http_body_util::{BodyExt, Empty, Limited};
+use hyper_util::rt::TokioIo;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use tokio::net::TcpStream;
+use tokio::time::timeout;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::state::{AccessToken, Running, StateDir};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const LONGEST_REPLY: usize = 64 * 1024 * 1024;
+
+/// The running gateway's `/api`.
+#[derive(Debug)]
+pub(crate) struct Client {
+    pub(crate) gateway: Running,
+    token: AccessToken,
+}
+
+impl Client {
+    /// `None` if no gateway runs on `state`.
+    pub(crate) fn find(state: &StateDir) -> Result<Option<Self>> {
+        Running::find(state)?.map(|gateway| Ok(Self { gateway, token: AccessToken::read(state)? })).transpose()
+    }
+
+    pub(crate) fn require(state: &StateDir) -> Result<Self> {
+        Self::find(state)?.context("no gateway is running; `forgegate start` or `forgegate run` starts one")
+    }
+
+    pub(crate) async fn call<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
+        let instance = &self.gateway.instance;
+        let call = async {
+            let stream = TcpStream::connect(instance.address).await;
+            // Asked after connecting: if the gateway still has the port now, the connection is to the gateway.
+            ensure!(self.gateway.is_serving(), "it has stopped");
+            let request = Request::builder().method(method).uri(path);
+            exchange(stream?, request.header(header::AUTHORIZATION, format!("Bearer {}", self.token.expose()))).await
+        };
+        let answer = timeout(PATIENCE, call).await.map_err(Into::into).flatten();
+        answer.with_context(|| format!("no answer from the gateway (pid {})", instance.pid))
+    }
+}
+
+/// The pid of the gateway that listens on `address`, if it is one. Nothing secret is sent.
+pub(crate) async fn gateway_pid_at(address: SocketAddr) -> Option<u64> {
+    let ask = async { exchange::<Value>(TcpStream::connect(address).await?, Request::get("/healthz")).await };
+    let health = timeout(Duration::from_secs(2), ask).await.ok()?.ok()?;
+    health.get("pid").filter(|_| health.get("service").is_some_and(|name| name == "forgegate"))?.as_u64()
+}
+
+async fn exchange<T: DeserializeOwned>(stream: TcpStream, request: http::request::Builder) -> Result<T> {
+    let request = request.header(header::HOST, stream.peer_addr()?.to_string()).body(Empty::<Bytes>::new())?;
+    let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
+    let (head, body) = sender.send_request(request).await?.into_parts();
+    let body = Limited::new(body, LONGEST_REPLY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
+    ensure!(head.status.is_success(), "{}: {}", head.status, String::from_utf8_lossy(&body));
+    Ok(serde_json::from_slice(&body)?)
+}

@@ -1,0 +1,77 @@
+//! The command line. Each command has a file, with its arguments and its `execute`.
+
+mod log;
+mod prs;
+mod run;
+mod serve;
+mod start;
+mod status;
+mod stop;
+mod wait;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use crate::setup::Setup;
+
+/// One cache and one rate-limit budget for gh and other API clients
+#[derive(Debug, Parser)]
+#[command(name = "forgegate", version)]
+pub(crate) struct Cli {
+    /// The config file [default: $FORGEGATE_CONFIG, else forgegate/config.yaml in your config directory]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run a program wired to the gateway, which is started if none runs
+    Run(run::Args),
+    /// Run the gateway in the foreground
+    Serve(serve::Args),
+    /// Start the gateway in the background, if none runs
+    Start,
+    /// Stop the gateway, once its requests have finished
+    Stop,
+    /// Show the budgets, who is spending them, and the calls saved
+    Status(status::Args),
+    /// Show the latest calls
+    Log(log::Args),
+    /// Show the open pull requests, with their checks, reviews and blockers
+    Prs(prs::Args),
+    /// Block until a pull request's checks end, it is reviewed or it is merged
+    Wait(wait::Args),
+}
+
+impl Cli {
+    pub(crate) fn execute(self) -> Result<ExitCode> {
+        let setup = &Setup::load(self.config.as_deref())?;
+        match self.command {
+            Command::Run(args) => run::execute(setup, args),
+            Command::Serve(args) => serve::execute(setup, args),
+            Command::Start => start::execute(setup),
+            Command::Stop => block_on(stop::execute(setup)),
+            Command::Status(args) => block_on(status::execute(setup, args)),
+            Command::Log(args) => block_on(log::execute(setup, args)),
+            Command::Prs(args) => block_on(prs::execute(setup, args)),
+            Command::Wait(args) => block_on(wait::execute(setup, args)),
+        }
+    }
+
+    /// The exit code for a failure of Forgegate's own.
+    pub(crate) fn failure_code(&self) -> ExitCode {
+        match self.command {
+            Command::Run(_) => run::NOT_WIRED.into(),
+            _ => ExitCode::FAILURE,
+        }
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<ExitCode>>) -> Result<ExitCode> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

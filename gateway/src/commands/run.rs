@@ -1,0 +1,64 @@
+use std::ffi::{OsStr, OsString};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, ExitCode, Stdio};
+use std::{env, io};
+
+use anyhow::{Context as _, Result, ensure};
+use forgegate::Context;
+
+use crate::setup::Setup;
+use crate::state::Running;
+use crate::{terminal, wiring};
+
+// The codes of `env` and `timeout`, which a program's own are unlikely to be.
+pub(super) const NOT_WIRED: u8 = 125;
+const NOT_RUNNABLE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// The name under which its calls are counted and take turns [default: a unique one]
+    #[arg(long, value_name = "NAME", value_parser = actor_name)]
+    actor: Option<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+pub(super) fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
+    let (program, arguments) = args.command.split_first().context("there is no program to run")?;
+    let gateway = match Running::find(&setup.state)? {
+        Some(gateway) => gateway,
+        None => start(setup)?,
+    };
+    setup.warn_of_other_config(&gateway.instance);
+    let actor = args.actor.map_or_else(|| unique_actor(program), Ok)?;
+    let environment = wiring::environment(&setup.state, &gateway.instance, &actor)?;
+    // The program takes this process's place, so its signals and its exit code need no forwarding.
+    let error = Command::new(program).args(arguments).envs(environment).envs(setup.config_env()).exec();
+    terminal::note(format_args!("cannot run {}: {error}", program.display()));
+    Ok(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_RUNNABLE }.into())
+}
+
+/// Starts the gateway from a process in between, so that the program does not inherit it as a child.
+fn start(setup: &Setup) -> Result<Running> {
+    let mut start = Command::new(env::current_exe()?);
+    let output = start.arg("start").envs(setup.config_env()).stdin(Stdio::null()).output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{}", complaint.trim_start_matches(terminal::NOTE_PREFIX));
+    Running::find(&setup.state)?.context("the gateway stopped as soon as it had started")
+}
+
+fn actor_name(name: &str) -> Result<String> {
+    let longest = Context::LONGEST_ACTOR;
+    let is_valid = (1..=longest).contains(&name.len()) && name.chars().all(wiring::fits_actor);
+    ensure!(is_valid, "a name has 1 to {longest} letters, digits, hyphens and underscores");
+    Ok(name.to_owned())
+}
+
+fn unique_actor(program: &OsStr) -> Result<String> {
+    let stem = Path::new(program).file_stem().unwrap_or_default().to_string_lossy();
+    let stem: String = stem.chars().filter(|&c| wiring::fits_actor(c)).take(32).collect();
+    Ok(format!("{stem}-{:08x}", getrandom::u32()?))
+}

@@ -1,0 +1,127 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use chrono::Utc;
+use forgegate::{QuotaStatus, Tally, TimeExt, Usage};
+use http::Method;
+use serde_json::Value;
+
+use crate::client::Client;
+use crate::report::Status;
+use crate::setup::Setup;
+use crate::terminal::{self, amount, moment, or_dash, span, words};
+
+/// How many actors and endpoints are listed without `--all`.
+const DEAREST: usize = 10;
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// List every actor and endpoint, not only the ten that cost most
+    #[arg(long)]
+    all: bool,
+    /// Print all of it as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
+    let client = Client::require(&setup.state)?;
+    setup.warn_of_other_config(&client.gateway.instance);
+    let status: Value = client.call(Method::GET, "/api/status").await?;
+    if args.json {
+        terminal::print_json(&status)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let Status { started_at, quotas, usage } = serde_json::from_value(status)?;
+    let uptime = span(Utc::now().since(started_at));
+    terminal::print(format_args!("Running for {uptime}: {}", client.gateway.instance))?;
+    terminal::print(summary(&usage.totals))?;
+    if !quotas.is_empty() {
+        terminal::print("")?;
+        let header = ["UPSTREAM", "ACCOUNT", "RESOURCE", "LEFT", "RESETS", "SPENT OUTSIDE", "STATE"];
+        terminal::print_table(header, quotas.iter().map(quota_row))?;
+    }
+    if usage.totals.requests > 0 {
+        print_usage(&usage, if args.all { usize::MAX } else { DEAREST })?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn summary(totals: &Tally) -> String {
+    let Tally { requests, cost, refusals, saved, .. } = totals;
+    if *requests == 0 {
+        return "No calls yet. Try `forgegate run -- gh pr list`.".into();
+    }
+    format!(
+        "Calls: {requests} made, {refusals} refused, cost {}. Saved: {} ({} cached, {} revalidated, {} coalesced, {:.0} batched).",
+        amount(*cost),
+        saved.total(),
+        saved.cache,
+        saved.revalidation,
+        saved.coalescing,
+        saved.batching.round(),
+    )
+}
+
+fn quota_row(quota: &QuotaStatus) -> [String; 7] {
+    let info = &quota.info;
+    let about = if info.is_estimate { "about " } else { "" };
+    let left = match (info.remaining, info.limit) {
+        (Some(remaining), Some(limit)) => format!("{about}{remaining} of {limit}"),
+        (Some(remaining), None) => format!("{about}{remaining}"),
+        (None, _) => "unknown".into(),
+    };
+    [
+        quota.upstream.clone(),
+        quota.account.clone(),
+        info.resource.clone(),
+        left,
+        or_dash(info.reset_at.map(moment)),
+        quota.spent_outside.to_string(),
+        state(quota),
+    ]
+}
+
+fn state(quota: &QuotaStatus) -> String {
+    if let Some(cooldown) = &quota.cooldown {
+        let request = cooldown.request_id.as_ref().map(|id| format!(", request id {id}")).unwrap_or_default();
+        return format!("{} limit: cooldown until {}{request}", words(cooldown.kind), moment(cooldown.until));
+    }
+    if quota.info.is_limited {
+        return "spent".into();
+    }
+    let pace = quota.paced_per_hour.map(|rate| format!("polls paced to {rate:.0} an hour"));
+    let end = quota.runs_out_at.map(|time| format!("runs out at {} at this rate", moment(time)));
+    let warnings: Vec<_> = pace.into_iter().chain(end).collect();
+    if warnings.is_empty() { "ok".into() } else { warnings.join("; ") }
+}
+
+fn print_usage(usage: &Usage, most: usize) -> Result<()> {
+    // A spinning actor is mostly answered from the cache, so its cost alone would not get it listed.
+    let actors = usage.actors.iter().enumerate().filter(|(rank, actor)| *rank < most || actor.is_spinning);
+    let actors =
+        actors.map(|(_, it)| (format!("{}{}", it.actor, if it.is_spinning { " (spinning)" } else { "" }), it.tally));
+    print_tallies("ACTOR", actors.collect(), usage.actors.len())?;
+    let endpoints = usage.endpoints.iter().take(most).map(|it| (format!("{} {}", it.upstream, it.endpoint), it.tally));
+    print_tallies("ENDPOINT", endpoints.collect(), usage.endpoints.len())?;
+    if usage.actors.iter().any(|actor| actor.is_spinning) {
+        terminal::print("")?;
+        terminal::print(
+            "A spinning actor asks for the same things in a tight loop. `forgegate wait` can replace that.",
+        )?;
+    }
+    Ok(())
+}
+
+fn print_tallies(title: &str, rows: Vec<(String, Tally)>, known: usize) -> Result<()> {
+    let left_out = known - rows.len();
+    let rows = rows.into_iter().map(|(name, it)| {
+        [name, it.requests.to_string(), amount(it.cost), it.saved.total().to_string(), it.refusals.to_string()]
+    });
+    terminal::print("")?;
+    terminal::print_table([title, "CALLS", "COST", "SAVED", "REFUSED"], rows)?;
+    if left_out > 0 {
+        terminal::print(format_args!("and {left_out} more; see --all"))?;
+    }
+    Ok(())
+}

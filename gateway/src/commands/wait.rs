@@ -1,0 +1,166 @@
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use forgegate::{CiState, CiSummary, Context, MaxAge, Priority, PullState, ReviewDecision, Scm};
+use serde::Serialize;
+use serde_json::json;
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::repository::{self, Repository};
+use crate::setup::Setup;
+use crate::terminal::{self, span, words};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Exit codes: 0 it went well, 1 an error, 2 bad arguments, 3 it went badly, 124 timed out")]
+pub(super) struct Args {
+    /// The pull request's number
+    #[arg(value_name = "PR", value_parser = pull_number)]
+    number: u64,
+    /// What to wait for
+    #[arg(long)]
+    until: Until,
+    /// A project of the config [default: the repository of the current git remote]
+    #[arg(long)]
+    project: Option<String>,
+    /// How long to wait at most
+    #[arg(long, default_value = "1h", value_name = "TIME", value_parser = humantime::parse_duration)]
+    timeout: Duration,
+    /// How often to look while there is budget, at least 1s
+    #[arg(long, default_value = "10s", value_name = "TIME", value_parser = interval)]
+    interval: Duration,
+    /// Print the outcome as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+enum Until {
+    /// Its checks have all passed, or one has failed
+    Checks,
+    /// It is approved, or changes are requested
+    Review,
+    /// It is merged or closed
+    Merged,
+}
+
+#[derive(Debug, Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Outcome {
+    Success = 0,
+    Failure = 3,
+    Timeout = 124,
+}
+
+/// What one look found.
+struct Sighting {
+    outcome: Option<Outcome>,
+    detail: String,
+    head_sha: Option<String>,
+}
+
+pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
+    let mut last = Sighting { outcome: None, detail: "no answer yet".into(), head_sha: None };
+    let polled = timeout(args.timeout, poll(setup, &args, &mut last)).await;
+    show_progress("");
+    let outcome = polled.unwrap_or(Ok(Outcome::Timeout))?;
+    let Sighting { detail, head_sha, .. } = last;
+    let (number, until) = (args.number, args.until);
+    let printed = if args.json {
+        let report =
+            json!({ "number": number, "until": until, "outcome": outcome, "detail": detail, "headSha": head_sha });
+        terminal::print_json(&report)
+    } else {
+        let prefix = if matches!(outcome, Outcome::Timeout) { "timed out; " } else { "" };
+        terminal::print(format_args!("#{number}: {prefix}{detail}"))
+    };
+    // Scripts act on the exit code, which a closed pipe must not turn into a success.
+    printed.unwrap_or_else(terminal::note);
+    Ok((outcome as u8).into())
+}
+
+async fn poll(setup: &Setup, args: &Args, last: &mut Sighting) -> Result<Outcome> {
+    let (open, started) = (|| Repository::open(setup, args.project.as_deref()), Instant::now());
+    let mut repository = open()?;
+    // A cached answer may be from before the push that the caller has just made.
+    let mut context = repository::context("wait").with_priority(Priority::Background).with_max_age(MaxAge::Latest);
+    loop {
+        let mut pause = args.interval;
+        match look(&*repository.scm, &context, args).await {
+            Ok(sighting) => {
+                *last = sighting;
+                context = context.with_max_age(MaxAge::Preferably(args.interval / 2));
+            }
+            Err(error) if error.is_retryable() => {
+                pause = error.rate_limit().map_or(pause, |limit| limit.retry_after.max(pause));
+                last.detail = error.to_string();
+            }
+            Err(error) => return Err(error.into()),
+        }
+        if let Some(outcome) = last.outcome {
+            return Ok(outcome);
+        }
+        show_progress(&format!("[{}] #{}: {}", span(started.elapsed()), args.number, last.detail));
+        sleep(pause).await;
+        if repository.has_lost_its_gateway() {
+            repository = open()?;
+        }
+    }
+}
+
+async fn look(scm: &dyn Scm, context: &Context, args: &Args) -> forgegate::Result<Sighting> {
+    let awaited = async {
+        Ok(match args.until {
+            Until::Checks => of_checks(scm.ci_summary(context, args.number).await?.value),
+            Until::Review => of_review(scm.review_decision(context, args.number).await?.value),
+            Until::Merged => (None, "not merged".to_owned()),
+        })
+    };
+    let (pull, awaited) = tokio::try_join!(scm.summary(context, args.number), awaited)?;
+    let (outcome, detail) = match (args.until, pull.value.state, awaited) {
+        (Until::Merged, PullState::Merged, _) => (Some(Outcome::Success), "merged".into()),
+        (_, state @ (PullState::Merged | PullState::Closed), (None, detail)) => {
+            (Some(Outcome::Failure), format!("{detail}, and it is {}", words(state)))
+        }
+        (.., awaited) => awaited,
+    };
+    Ok(Sighting { outcome, detail, head_sha: Some(pull.value.head_sha) })
+}
+
+fn of_checks(CiSummary { state, total, failed, pending, .. }: CiSummary) -> (Option<Outcome>, String) {
+    match state {
+        CiState::Passing => (Some(Outcome::Success), "checks passed".into()),
+        CiState::Failing => (Some(Outcome::Failure), format!("{failed} of {total} checks failed")),
+        CiState::Pending => (None, format!("{pending} of {total} checks pending")),
+        // Checks show up some time after a push, so having none is no success.
+        CiState::None => (None, "no checks reported".into()),
+        _ => (None, "the state of the checks is unknown".into()),
+    }
+}
+
+fn of_review(decision: ReviewDecision) -> (Option<Outcome>, String) {
+    match decision {
+        ReviewDecision::Approved => (Some(Outcome::Success), words(decision)),
+        ReviewDecision::ChangesRequested => (Some(Outcome::Failure), words(decision)),
+        _ => (None, "no review decision".into()),
+    }
+}
+
+/// Replaces the line of progress, if a person is watching.
+fn show_progress(line: &str) {
+    if io::stderr().is_terminal() {
+        let _ = write!(io::stderr(), "\r\x1b[K{}", terminal::shortened(&terminal::plain(line), 79));
+    }
+}
+
+fn pull_number(text: &str) -> Result<u64> {
+    Ok(text.trim_start_matches(['#', '!']).parse()?)
+}
+
+fn interval(text: &str) -> Result<Duration> {
+    let interval = humantime::parse_duration(text)?;
+    ensure!(interval >= Duration::from_secs(1), "the shortest interval is 1s");
+    Ok(interval)
+}

@@ -1,1 +1,0 @@
-//! The Forgegate gateway: one cache and one rate-limit budget for many clients.

@@ -1,0 +1,126 @@
+//! Accepts connections, bounds them, and lets them finish when the gateway stops.
+
+use std::convert::Infallible;
+use std::io;
+use std::net::IpAddr;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::response::IntoResponse;
+use forgegate::ErrorKind;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::sync::Semaphore;
+use tokio_io_timeout::TimeoutWriter;
+
+use super::Refusal;
+use super::dispatch::Dispatcher;
+use super::listen::raise_file_limit;
+
+const MOST_CONNECTIONS: u64 = 10_000;
+
+/// How many connections past the limit are told so at one time. Any more are closed without a word.
+const MOST_TURNED_AWAY: usize = 32;
+
+/// The longest request line with its headers.
+const LONGEST_HEAD: usize = 64 * 1024;
+
+/// How long a connection may take to send its next request's headers, or go without reading its reply.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Where a connection came in.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Door {
+    Tcp { local_ip: IpAddr },
+    Socket,
+}
+
+pub(super) struct Connections {
+    dispatcher: Arc<Dispatcher>,
+    limit: usize,
+    served: Arc<Semaphore>,
+    turned_away: Arc<Semaphore>,
+    shutdown: GracefulShutdown,
+}
+
+impl Connections {
+    pub(super) fn new(dispatcher: Dispatcher) -> Self {
+        // Half of the descriptors are left for connections to providers, and for files.
+        let limit = (raise_file_limit(2 * MOST_CONNECTIONS) / 2).min(MOST_CONNECTIONS) as usize;
+        Self {
+            dispatcher: Arc::new(dispatcher),
+            limit,
+            served: Arc::new(Semaphore::new(limit)),
+            turned_away: Arc::new(Semaphore::new(MOST_TURNED_AWAY)),
+            shutdown: GracefulShutdown::new(),
+        }
+    }
+
+    /// Serves both listeners until it is dropped.
+    pub(super) async fn accept(&self, port: &TcpListener, socket: &UnixListener) -> Infallible {
+        loop {
+            let accepted: io::Result<()> = tokio::select! {
+                accepted = port.accept() => accepted.map(|(stream, _)| {
+                    // These fail only if the client has already gone.
+                    if let (Ok(()), Ok(local)) = (stream.set_nodelay(true), stream.local_addr()) {
+                        self.serve(stream, Door::Tcp { local_ip: local.ip().to_canonical() });
+                    }
+                }),
+                accepted = socket.accept() => accepted.map(|(stream, _)| self.serve(stream, Door::Socket)),
+            };
+            if let Err(error) = accepted {
+                tracing::warn!("cannot accept a connection: {error}");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+
+    /// Closes idle connections, and waits for the others to finish their requests.
+    pub(super) async fn drain(self) {
+        self.shutdown.shutdown().await;
+    }
+
+    fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static, door: Door) {
+        let Ok(place) = self.served.clone().try_acquire_owned() else { return self.turn_away(stream) };
+        let dispatcher = self.dispatcher.clone();
+        let service = service_fn(move |request| {
+            let dispatcher = dispatcher.clone();
+            async move { Ok::<_, Infallible>(dispatcher.answer(door, request).await) }
+        });
+        let connection = self.shutdown.watch(http(PATIENCE).serve_connection(impatient(stream), service));
+        tokio::spawn(async move {
+            if let Err(error) = connection.await {
+                tracing::debug!("a connection ended early: {error}");
+            }
+            drop(place);
+        });
+    }
+
+    fn turn_away(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+        let Ok(place) = self.turned_away.clone().try_acquire_owned() else { return };
+        let limit = self.limit;
+        let service = service_fn(move |_| async move {
+            let message = format!("the gateway has its limit of {limit} open connections");
+            Ok::<_, Infallible>(Refusal::new(ErrorKind::Overloaded, message).into_response())
+        });
+        let connection = http(Duration::from_secs(1)).keep_alive(false).serve_connection(impatient(stream), service);
+        tokio::spawn(async move { drop((connection.await, place)) });
+    }
+}
+
+fn http(header_patience: Duration) -> http1::Builder {
+    let mut builder = http1::Builder::new();
+    builder.timer(TokioTimer::new()).header_read_timeout(header_patience).max_buf_size(LONGEST_HEAD);
+    builder
+}
+
+fn impatient<S: AsyncRead + AsyncWrite>(stream: S) -> TokioIo<Pin<Box<TimeoutWriter<S>>>> {
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(PATIENCE));
+    TokioIo::new(Box::pin(stream))
+}

@@ -1,0 +1,47 @@
+use axum::Router;
+use axum::response::{IntoResponse, Response};
+use forgegate::Config;
+use http::Request;
+use hyper::body::Incoming;
+use tower::ServiceExt;
+
+use super::connections::Door;
+use super::proxy::Proxy;
+use super::{Refusal, guard, routes};
+
+/// Gives each request to the proxy or to the gateway's own routes. The proxy comes first and pays for no router.
+pub(super) struct Dispatcher {
+    allowed_hosts: Vec<String>,
+    proxy: Proxy,
+    routes: Router,
+}
+
+impl Dispatcher {
+    pub(super) fn new(config: &Config, shared: routes::Shared) -> Self {
+        Self {
+            allowed_hosts: config.allowed_hosts().map(Into::into).collect(),
+            proxy: Proxy::new(&shared.forgegate, config.proxy_max_age()),
+            routes: routes::router(shared),
+        }
+    }
+
+    pub(super) async fn answer(&self, door: Door, request: Request<Incoming>) -> Response {
+        self.route(door, request).await.into_response()
+    }
+
+    async fn route(&self, door: Door, request: Request<Incoming>) -> Result<Response, Refusal> {
+        let host = guard::host_of(request.uri(), request.headers())?;
+        let target = match door {
+            Door::Socket => Some(self.proxy.target_by_host(host, request.uri())?),
+            Door::Tcp { local_ip } => {
+                guard::check_host(host, local_ip, &self.allowed_hosts)?;
+                guard::check_site(host, request.headers())?;
+                self.proxy.target_by_prefix(host, request.uri())?
+            }
+        };
+        match target {
+            Some(target) => self.proxy.forward(door, target, request).await,
+            None => Ok(self.routes.clone().oneshot(request).await.into_response()),
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The gateway, from taking its port to its last reply.
+
+mod connections;
+mod dispatch;
+mod guard;
+mod listen;
+mod proxy;
+mod refusal;
+mod routes;
+
+use std::fs::File;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result, bail};
+use connections::Connections;
+use dispatch::Dispatcher;
+use forgegate::{Forgegate, Upstream};
+use futures_util::future::join_all;
+pub(crate) use proxy::ACTOR_MARK;
+use refusal::Refusal;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::setup::Setup;
+use crate::state::{AccessToken, Instance, Running, StateDir};
+use crate::wiring;
+
+/// How long the requests in progress have once the gateway is told to stop.
+pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
+
+/// Serves until SIGTERM, SIGINT or `POST /api/stop`, and then drains. A second signal cuts that short.
+pub(crate) async fn serve(Setup { config, state }: &Setup) -> Result<()> {
+    let forgegate = Forgegate::from_config(config)?;
+    let only_gateway = claim(state).await?;
+    let port = listen::on_port(config.listen()).await?;
+    let socket = listen::Socket::bind(&std::path::absolute(config.socket())?).await?;
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
+
+    let mut instance = Instance {
+        pid: std::process::id(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        started_at: forgegate.clock().now(),
+        address: listen::reachable(port.local_addr()?),
+        socket: socket.path.clone(),
+        config_path: config.path().map(Into::into),
+        config_digest: config.digest(),
+        upstreams: Vec::new(),
+    };
+    let origin = instance.origin();
+    instance.upstreams = forgegate.upstreams().map(|it| wiring::describe(it, &origin)).collect::<Result<_>>()?;
+    let stop = CancellationToken::new();
+    let shared = routes::Shared {
+        forgegate: forgegate.clone(),
+        instance: instance.clone(),
+        access_token: AccessToken::create(state)?,
+        stop: stop.clone(),
+    };
+    let connections = Connections::new(Dispatcher::new(config, shared));
+    let published = instance.publish(state)?;
+    tracing::info!("serving: {instance}");
+
+    tokio::select! {
+        never = connections.accept(&port, &socket.listener) => match never {},
+        () = signalled() => stop.cancel(),
+        () = stop.cancelled() => {}
+    }
+    published.withdraw();
+    drop((port, socket));
+    tracing::info!("stopping, once the requests in progress have finished");
+    let drain = async {
+        connections.drain().await;
+        join_all(forgegate.upstreams().filter_map(Upstream::engine).map(|engine| engine.drain())).await;
+    };
+    tokio::select! {
+        () = drain => {}
+        () = signalled() => tracing::warn!("stopped by a second signal, with requests in progress"),
+        () = sleep(DRAIN_TIME) => tracing::warn!("stopped with requests still in progress"),
+    }
+    // In this order, so that a gateway can start as soon as `forgegate stop` returns.
+    drop((only_gateway, published));
+    Ok(())
+}
+
+/// Becomes the only gateway on `state`. One that is still stopping is waited for.
+async fn claim(state: &StateDir) -> Result<File> {
+    let dir = state.path().display();
+    let claim = async {
+        loop {
+            if let Some(lock) = state.try_lock("gateway.lock")? {
+                return Ok(lock);
+            }
+            if let Some(other) = Running::find(state)? {
+                bail!("a gateway is already running on {dir} ({}); `forgegate stop` ends it", other.instance);
+            }
+            sleep(Duration::from_millis(20)).await;
+        }
+    };
+    timeout(DRAIN_TIME + Duration::from_secs(5), claim).await.with_context(|| format!("another gateway holds {dir}"))?
+}

@@ -1,0 +1,43 @@
+//! Which headers cross the proxy.
+
+use http::header::{self, HeaderMap, HeaderName, HeaderValue};
+
+/// Removes the headers that `is_unwanted` picks, and those that describe one connection (RFC 9110, section 7.6.1).
+fn strip(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
+    let is_hop_by_hop = |name: &str| {
+        matches!(name, "connection" | "keep-alive" | "te" | "trailer" | "transfer-encoding" | "upgrade")
+            || name.starts_with("proxy-")
+    };
+    let listed = headers.get_all(header::CONNECTION).iter().filter_map(|value| value.to_str().ok());
+    let listed = listed.flat_map(|names| names.split(',')).filter_map(|name| name.trim().parse().ok());
+    let picked = headers.keys().filter(|name| is_hop_by_hop(name.as_str()) || is_unwanted(name.as_str()));
+    for name in picked.cloned().chain(listed).collect::<Vec<HeaderName>>() {
+        headers.remove(name);
+    }
+}
+
+/// Prepares a caller's headers for the provider. Only a streamed body needs its caller's `Content-Length`.
+pub(super) fn for_upstream(headers: &mut HeaderMap, is_streamed: bool) {
+    strip(headers, |name| match name {
+        // The engine reads replies, so it is the one to choose their encoding.
+        "host" | "expect" | "accept-encoding" => true,
+        "content-length" => !is_streamed,
+        _ => name.starts_with("forgegate-"),
+    });
+}
+
+/// Prepares a provider's headers for the caller. The length of a body in memory may have changed with its links.
+pub(super) fn for_caller(headers: &mut HeaderMap, keeps_length: bool) {
+    strip(headers, |name| match name {
+        // These speak for the provider's origin. On ours they would hold for every upstream and for our own routes.
+        "set-cookie" | "alt-svc" | "strict-transport-security" | "clear-site-data" => true,
+        "content-length" => !keeps_length,
+        _ => name.starts_with("access-control-"),
+    });
+}
+
+/// Keeps a browser from running what a provider's user wrote as a page of the gateway.
+pub(super) fn sandbox(headers: &mut HeaderMap) {
+    headers.insert(header::CONTENT_SECURITY_POLICY, HeaderValue::from_static("default-src 'none'; sandbox"));
+    headers.insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+}

@@ -1,0 +1,115 @@
+//! Carries a caller's request through an engine, with the caller's own credential.
+
+mod body;
+mod headers;
+mod redirects;
+mod target;
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::Response;
+use body::Buffers;
+use forgegate::transport::{self, Transport};
+use forgegate::{Engine, Error, Forgegate, MaxAge, Upstream, protocol};
+use http::{Method, Request, StatusCode, header};
+use hyper::body::Incoming;
+use redirects::Redirects;
+pub(crate) use target::ACTOR_MARK;
+use target::Target;
+
+use super::Refusal;
+use super::connections::Door;
+
+/// The longest waits for budget, unless the caller says. SDKs give up after some 15 s; gh waits and never retries.
+const WAIT_ON_TCP: Duration = Duration::from_secs(10);
+const WAIT_ON_SOCKET: Duration = Duration::from_secs(60);
+
+/// gh sends this when it will keep the answer, and would keep a 429 for a day.
+const GH_CACHE_TTL: &str = "x-gh-cache-ttl";
+
+pub(super) struct Proxy {
+    engines: Vec<Engine>,
+    /// The name of the upstream that each `Host` on the socket means.
+    hosts: HashMap<String, String>,
+    max_age: MaxAge,
+    redirects: Redirects,
+    buffers: Buffers,
+}
+
+impl Proxy {
+    pub(super) fn new(forgegate: &Forgegate, max_age: Duration) -> Self {
+        let hosts = |upstream: &Upstream| -> Vec<_> {
+            let hosts = upstream.hosts().iter().map(|host| host.strip_suffix(":443").unwrap_or(host));
+            hosts.map(|host| (host.to_owned(), upstream.name().to_owned())).collect()
+        };
+        Self {
+            engines: forgegate.upstreams().filter_map(Upstream::engine).cloned().collect(),
+            hosts: forgegate.upstreams().flat_map(hosts).collect(),
+            max_age: MaxAge::Preferably(max_age),
+            redirects: Redirects::default(),
+            buffers: Buffers::default(),
+        }
+    }
+
+    pub(super) async fn forward(
+        &self,
+        door: Door,
+        target: Target<'_>,
+        incoming: Request<Incoming>,
+    ) -> Result<Response, Refusal> {
+        let Target { engine, url, link_base, actor } = target;
+        let (head, body) = incoming.into_parts();
+        let (is_socket, is_head) = (matches!(door, Door::Socket), head.method == Method::HEAD);
+        let mut request = transport::Request::new(head.method, url);
+        request.headers = head.headers;
+        if let Some(actor) = actor {
+            request.headers.entry(protocol::ACTOR).or_insert(actor);
+        }
+        let max_wait = if is_socket { WAIT_ON_SOCKET } else { WAIT_ON_TCP };
+        let context = protocol::take_context(&mut request.headers, max_wait, self.max_age)?;
+        let keeps_failures = request.headers.contains_key(GH_CACHE_TTL);
+        let (body, _share) = self.buffers.read(body).await?;
+        headers::for_upstream(&mut request.headers, body.as_bytes().is_none());
+        request.body = body;
+
+        let reply = match &link_base {
+            Some(link_base) => engine.relay(&context, request, link_base).await,
+            None => {
+                engine.dialect().credential_places().headers.iter().for_each(|name| _ = request.headers.remove(*name));
+                engine.send(&context, request).await
+            }
+        };
+        let mut reply = reply.map_err(|error| refusal(error, keeps_failures))?;
+
+        if is_socket && let Some(location) = reply.header(header::LOCATION.as_str()) {
+            self.redirects.remember(location, engine.name());
+        }
+        headers::for_caller(&mut reply.headers, is_head || reply.body.as_bytes().is_none());
+        if !is_socket {
+            headers::sandbox(&mut reply.headers);
+        }
+        if let Some(freshness) = &reply.freshness {
+            protocol::write_freshness(freshness, &mut reply.headers);
+        }
+        Ok(response(reply))
+    }
+}
+
+fn refusal(error: Error, keeps_failures: bool) -> Refusal {
+    match keeps_failures && error.rate_limit().is_some() {
+        true => Refusal::from(error).with_status(StatusCode::FORBIDDEN),
+        false => error.into(),
+    }
+}
+
+fn response(reply: transport::Response) -> Response {
+    let mut response = Response::new(match reply.body.as_bytes() {
+        Some(bytes) => Body::from(bytes.clone()),
+        None => Body::from_stream(reply.body.into_stream()),
+    });
+    *response.status_mut() = reply.status;
+    *response.headers_mut() = reply.headers;
+    response
+}

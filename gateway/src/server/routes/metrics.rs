@@ -1,0 +1,121 @@
+//! What `/api/status` says, for Prometheus. It is read from the ledger at each scrape, so requests pay nothing for it.
+
+use std::cmp::Reverse;
+use std::fmt;
+
+use axum::extract::State;
+use axum::response::IntoResponse;
+use chrono::{DateTime, Utc};
+use forgegate::{Error, ErrorKind, Forgegate, QuotaStatus, Tally};
+use http::header;
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
+
+use super::Gateway;
+use crate::server::Refusal;
+
+/// How many actors, endpoints and budgets get series of their own. Callers choose their names, so there is no end of them.
+const MOST_SERIES: usize = 100;
+
+type Labels<'a> = Vec<(&'static str, &'a str)>;
+
+/// `GET /metrics`
+pub(super) async fn metrics(State(gateway): Gateway) -> Result<impl IntoResponse, Refusal> {
+    let (mut registry, mut body) = (Registry::with_prefix("forgegate"), String::new());
+    registry.register_collector(Box::new(Metrics(gateway.forgegate.clone())));
+    let failure = |error| Error::new(ErrorKind::Config, "cannot encode the metrics").with_source(error);
+    text::encode(&mut body, &registry).map_err(failure)?;
+    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
+}
+
+#[derive(Debug)]
+struct Metrics(Forgegate);
+
+impl Collector for Metrics {
+    fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
+        let (encoder, usage) = (&mut encoder, self.0.ledger().usage());
+        tallies(encoder, "", &[(Vec::new(), usage.totals)])?;
+        let actors = usage.actors.iter().take(MOST_SERIES).map(|it| (vec![("actor", &*it.actor)], it.tally));
+        tallies(encoder, "actor_", &actors.collect::<Vec<_>>())?;
+        let endpoints = usage.endpoints.iter().take(MOST_SERIES);
+        let endpoints = endpoints.map(|it| (vec![("upstream", &*it.upstream), ("endpoint", &*it.endpoint)], it.tally));
+        tallies(encoder, "endpoint_", &endpoints.collect::<Vec<_>>())?;
+
+        let spinning = usage.actors.iter().filter(|actor| actor.is_spinning).take(MOST_SERIES);
+        let spinning = spinning.map(|it| (vec![("actor", &*it.actor)], 1.0));
+        family(
+            encoder,
+            "actor_spinning",
+            "1 for an actor that repeats itself in a tight loop",
+            MetricType::Gauge,
+            spinning,
+        )?;
+        budgets(encoder, self.0.quota().quotas())
+    }
+}
+
+fn tallies(encoder: &mut DescriptorEncoder, prefix: &str, rows: &[(Labels, Tally)]) -> fmt::Result {
+    let mut counter = |name: &str, help, value: fn(&Tally) -> f64| {
+        let series = rows.iter().map(|(labels, tally)| (labels.clone(), value(tally)));
+        family(encoder, &format!("{prefix}{name}"), help, MetricType::Counter, series)
+    };
+    counter("requests", "Calls made", |tally| tally.requests as f64)?;
+    counter("cost", "Requests and points taken from the budgets", |tally| tally.cost)?;
+    counter("refusals", "Calls that a rate limit stopped", |tally| tally.refusals as f64)?;
+    let saved = rows.iter().flat_map(|(labels, Tally { saved, .. })| {
+        let by_reason = [
+            ("cache", saved.cache as f64),
+            ("revalidation", saved.revalidation as f64),
+            ("coalescing", saved.coalescing as f64),
+            ("batching", saved.batching),
+        ];
+        let by_reason = by_reason.into_iter().filter(|(_, calls)| *calls > 0.0 || labels.is_empty());
+        by_reason.map(|(reason, calls)| ([labels.as_slice(), &[("reason", reason)]].concat(), calls))
+    });
+    let help = "Calls that needed no paid request of their own";
+    family(encoder, &format!("{prefix}saved"), help, MetricType::Counter, saved)
+}
+
+fn budgets(encoder: &mut DescriptorEncoder, mut quotas: Vec<QuotaStatus>) -> fmt::Result {
+    let used = |quota: &QuotaStatus| Some(quota.info.limit?.saturating_sub(quota.info.remaining?));
+    quotas.sort_by_key(|quota| Reverse((quota.info.is_limited, used(quota))));
+    quotas.truncate(MOST_SERIES);
+    let mut gauge = |name: &str, help, value: fn(&QuotaStatus) -> Option<f64>| {
+        let series = quotas.iter().filter_map(|it| {
+            let labels = vec![("upstream", &*it.upstream), ("account", &*it.account), ("resource", &*it.info.resource)];
+            Some((labels, value(it)?))
+        });
+        family(encoder, &format!("quota_{name}"), help, MetricType::Gauge, series)
+    };
+    gauge("limit", "What one window allows", |it| Some(it.info.limit? as f64))?;
+    gauge("remaining", "What is left", |it| Some(it.info.remaining? as f64))?;
+    gauge("limited", "1 while it is spent or in a cooldown", |it| Some(it.info.is_limited.into()))?;
+    gauge("spent_outside", "What others spent within one window", |it| Some(it.spent_outside as f64))?;
+    gauge("paced_per_hour", "What polls may spend while it is off pace", |it| it.paced_per_hour)?;
+    gauge("reset_timestamp_seconds", "When it resets", |it| it.info.reset_at.map(seconds))?;
+    gauge("runs_out_timestamp_seconds", "When it is gone at this rate", |it| it.runs_out_at.map(seconds))
+}
+
+fn seconds(time: DateTime<Utc>) -> f64 {
+    time.timestamp() as f64
+}
+
+fn family<'a>(
+    encoder: &mut DescriptorEncoder,
+    name: &str,
+    help: &str,
+    kind: MetricType,
+    series: impl Iterator<Item = (Labels<'a>, f64)>,
+) -> fmt::Result {
+    let mut family = encoder.encode_descriptor(name, help, None, kind)?;
+    for (labels, value) in series {
+        let mut metric = family.encode_family(&labels)?;
+        match kind {
+            MetricType::Counter => metric.encode_counter::<Labels, _, f64>(&value, None)?,
+            _ => metric.encode_gauge(&value)?,
+        }
+    }
+    Ok(())
+}

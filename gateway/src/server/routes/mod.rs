@@ -1,0 +1,64 @@
+//! The gateway's own routes. Each group has a file.
+
+mod lifecycle;
+mod metrics;
+mod status;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
+use axum::routing::{get, post};
+use forgegate::{ErrorKind, Forgegate, Upstream};
+use http::{StatusCode, header};
+use tokio_util::sync::CancellationToken;
+
+use super::Refusal;
+use crate::state::{AccessToken, Instance};
+
+/// What the routes can reach.
+pub(super) struct Shared {
+    pub(super) forgegate: Forgegate,
+    pub(super) instance: Instance,
+    pub(super) access_token: AccessToken,
+    /// Cancelled when the gateway is to stop.
+    pub(super) stop: CancellationToken,
+}
+
+type Gateway = State<Arc<Shared>>;
+
+pub(super) fn router(shared: Shared) -> Router {
+    let shared = Arc::new(shared);
+    // Routes above the layer need the access token; those below it are open.
+    let api = Router::new()
+        .route("/api/calls", get(status::calls))
+        .route("/api/status", get(status::status))
+        .route("/api/stop", post(lifecycle::stop))
+        .route_layer(middleware::from_fn_with_state(shared.clone(), require_access_token));
+    api.route("/healthz", get(lifecycle::health))
+        .route("/metrics", get(metrics::metrics))
+        .method_not_allowed_fallback(wrong_method)
+        .fallback(no_route)
+        .with_state(shared)
+}
+
+async fn require_access_token(State(gateway): Gateway, request: Request, next: Next) -> Response {
+    if !gateway.access_token.is_in(request.headers()) {
+        let message =
+            "send the content of `access-token`, in the gateway's state directory, as `Authorization: Bearer`";
+        return ([(header::WWW_AUTHENTICATE, "Bearer")], Refusal::new(ErrorKind::Unauthorized, message))
+            .into_response();
+    }
+    ([(header::CACHE_CONTROL, "no-store")], next.run(request).await).into_response()
+}
+
+async fn wrong_method() -> Refusal {
+    Refusal::new(ErrorKind::InvalidInput, "this route takes another method").with_status(StatusCode::METHOD_NOT_ALLOWED)
+}
+
+async fn no_route(State(gateway): Gateway) -> Refusal {
+    let names: Vec<_> = gateway.forgegate.upstreams().map(Upstream::name).collect();
+    Refusal::new(ErrorKind::NotFound, format!("no such route; the upstreams are under /{}/", names.join("/, /")))
+}

@@ -1,0 +1,39 @@
+use std::path::Path;
+
+use anyhow::Result;
+use forgegate::Config;
+
+use crate::state::{Instance, StateDir};
+use crate::terminal;
+
+/// What every command starts from.
+#[derive(Debug)]
+pub(crate) struct Setup {
+    pub(crate) config: Config,
+    pub(crate) state: StateDir,
+}
+
+impl Setup {
+    pub(crate) fn load(config_path: Option<&Path>) -> Result<Self> {
+        let config = Config::find(config_path)?;
+        Ok(Self { state: StateDir::open(config.state_dir())?, config })
+    }
+
+    /// The variable that gives a child process the same config.
+    pub(crate) fn config_env(&self) -> Option<(&'static str, &Path)> {
+        self.config.path().map(|path| (Config::PATH_VARIABLE, path))
+    }
+
+    pub(crate) fn warn_of_other_config(&self, gateway: &Instance) {
+        if gateway.config_digest == self.config.digest() {
+            return;
+        }
+        let is_same_file = gateway.config_path.as_deref() == self.config.path();
+        let version = if is_same_file { "an earlier version of " } else { "" };
+        terminal::note(format_args!(
+            "the running gateway (pid {}) uses another config, {version}{}; to apply yours, run `forgegate stop` first",
+            gateway.pid,
+            gateway.config_name()
+        ));
+    }
+}

@@ -1,0 +1,16 @@
+//! The `forgegate` binary, driven from outside against simulated providers on loopback.
+
+// Helpers outside `#[test]` functions also fail by panicking.
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
+
+mod clients;
+mod forge;
+mod gh;
+mod harness;
+mod lifecycle;
+mod proxy;
+mod pulls;
+mod reports;
+mod run;
+mod scripted;
+mod socket;

@@ -1,0 +1,108 @@
+//! `forgegate prs` and `forgegate wait`.
+
+use std::io::ErrorKind;
+use std::net::TcpListener;
+use std::time::Duration;
+
+use forgegate_testkit::github::{self, ACCOUNT};
+use serde_json::{Value, json};
+
+use crate::forge::Forge;
+use crate::harness::{Outcome, finish, until};
+
+#[tokio::test]
+async fn prs_shows_each_pull_request_and_keeps_a_title_from_the_terminal() {
+    let Forge { home, github, .. } = &Forge::new().await;
+    let title = "Red\x1b[31m\u{9b}2J\r\n\u{202e}!";
+    github.state().world.item_mut("octo/app", 3).unwrap().title = title.into();
+    let table = home.run(&["prs", "app"]).await.success();
+    let row = |number| table.lines().find(|line| line.starts_with(number)).unwrap();
+    assert_eq!(table.lines().count(), 8, "{table}");
+    assert!(["passing", "approved", "mergeable"].iter().all(|word| row("#1").contains(word)), "{table}");
+    assert!(row("#2").contains("CI is failing") && row("#3").contains("Red"), "{table}");
+
+    let text = home.run(&["prs", "app", "--json"]).await.success();
+    assert!(![&table, &text].iter().any(|output| output.contains(['\x1b', '\u{9b}', '\r', '\u{202e}'])));
+    let report: Value = serde_json::from_str(&text).unwrap();
+    let pull = report["pulls"].as_array().unwrap().iter().find(|pull| pull["number"] == 3).unwrap();
+    assert_eq!([&pull["title"], &pull["ci"], &pull["stale"]], [&json!(title), &json!("pending"), &json!(false)]);
+}
+
+#[tokio::test]
+async fn prs_shares_a_running_gateways_cache() {
+    let Forge { home, github, .. } = &Forge::new().await;
+    let gateway = home.serve().await;
+    // The seventh's mergeability is unknown, which is kept for moments only.
+    github.state().world.pull_mut("octo/app", 7).unwrap().mergeable = github::Mergeable::Conflicting;
+    home.run(&["prs", "app"]).await.success();
+    let cold = github.totals().calls;
+    home.run(&["prs", "app"]).await.success();
+    assert_eq!(github.totals().calls, cold);
+    assert_eq!(gateway.api("/api/status").await["actors"][0]["actor"], "forgegate-prs");
+}
+
+#[tokio::test]
+async fn prs_under_a_limit_says_so_and_shows_no_empty_list() {
+    let Forge { home, github, .. } = &Forge::new().await;
+    github.state().exhaust(ACCOUNT, Duration::from_secs(900));
+    let outcome = home.run(&["prs", "app"]).await;
+    outcome.assert_failed(1, "rate limit exceeded");
+    assert_eq!(outcome.stdout, "");
+}
+
+#[tokio::test]
+#[ignore = "needs git"]
+async fn the_git_remote_names_the_repository() {
+    let Forge { home, .. } = &Forge::new().await;
+    let git = async |line: &str| finish(home.command("git").args(line.split(' '))).await.success();
+    git("init --quiet").await;
+    home.run(&["prs"]).await.assert_failed(1, "no git remote");
+    git("remote add origin https://user:s3cret@elsewhere.test/octo/app").await;
+    home.run(&["prs"]).await.assert_failed(1, "the git remote at elsewhere.test;");
+    git("remote add upstream git@github.com:octo/secret.git").await;
+    assert!(home.run(&["prs"]).await.success().contains("Rotate the signing keys"));
+}
+
+#[tokio::test]
+async fn wait_has_an_exit_code_for_each_outcome() {
+    let Forge { home, github, .. } = &Forge::new().await;
+    github.state().world.item_mut("octo/app", 4).unwrap().state = github::State::Closed;
+    for (line, code) in [
+        ("1 --until checks", 0),
+        ("2 --until checks", 3),
+        ("#1 --until review", 0),
+        ("2 --until review", 3),
+        ("8 --until merged", 0),
+        ("4 --until merged", 3),
+        ("4 --until review", 3),
+        ("3 --until checks --timeout 1s", 124),
+        ("999 --until merged", 1),
+        ("1 --until friday", 2),
+    ] {
+        let outcome = finish(home.forgegate(&["wait", "--project", "app"]).args(line.split(' '))).await;
+        assert_eq!(outcome.code, Some(code), "{line}: {outcome:?}");
+    }
+}
+
+#[tokio::test]
+async fn wait_ignores_checks_cached_before_a_push_and_outlives_its_gateway() {
+    let Forge { home, github, .. } = &Forge::new().await;
+    let gateway = home.serve().await;
+    let args = ["wait", "1", "--project", "app", "--until", "checks", "--interval", "1s", "--json"];
+    home.run(&args).await.success();
+    github.state().world.pull_mut("octo/app", 1).unwrap().head.push();
+    github.clear_log();
+    let waiting = home.forgegate(&args).spawn().unwrap();
+    until("it has looked", || (github.totals().calls > 0).then_some(())).await;
+
+    let address = gateway.address.clone();
+    gateway.crash().await;
+    let stranger = TcpListener::bind(address).unwrap();
+    stranger.set_nonblocking(true).unwrap();
+    github.state().world.pull_mut("octo/app", 1).unwrap().head.finish(github::Outcome::Failure);
+    let outcome = Outcome::of(waiting).await;
+    let report: Value = serde_json::from_str(&outcome.stdout).unwrap();
+    assert_eq!((outcome.code, &report["outcome"]), (Some(3), &json!("failure")));
+    assert_eq!(report["headSha"], github.state().world.pull_mut("octo/app", 1).unwrap().head.sha);
+    assert_eq!(stranger.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
