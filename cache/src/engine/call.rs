@@ -61,7 +61,7 @@ impl<'a> Call<'a> {
         let is_lookup = matches!(request.plan.access, Access::Lookup(_));
         let priority = match stated {
             Some(Priority::Background) => Priority::Background,
-            _ if is_lookup || request.is_write() => Priority::Write,
+            _ if is_lookup || request.plan.is_needed_to_write || request.is_write() => Priority::Write,
             _ => stated.unwrap_or(for_reads),
         };
         let max_age = if is_lookup { MaxAge::Latest } else { context.max_age() };

@@ -32,6 +32,10 @@ pub struct Plan {
     pub operation: Option<Arc<Operation>>,
     /// Its weight in a batch. Without one it is never merged.
     pub load: Option<Load>,
+    /// Whether clients cannot write until they have read this, as with a schema. It gets a write's priority, but
+    /// unlike an [`Access::Lookup`] it is answered from the cache.
+    #[builder(default)]
+    pub is_needed_to_write: bool,
 }
 
 /// Whether a request reads or writes, and how its answer is kept.

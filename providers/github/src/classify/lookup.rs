@@ -66,6 +66,12 @@ pub(super) fn precedes_write(operation: &Operation) -> bool {
     }
 }
 
+/// Whether this is gh asking which fields the server has, as it does before a merge.
+pub(super) fn detects_features(operation: &Operation) -> bool {
+    operation.name().is_some_and(|name| name.contains("_fields"))
+        && operation.fields().iter().all(|root| root.name() == "__type")
+}
+
 fn child<'a>(field: &'a Field, name: &str) -> Option<&'a Field> {
     field.children().iter().find(|child| child.name() == name)
 }
