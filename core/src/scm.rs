@@ -1,8 +1,8 @@
 use async_trait::async_trait;
 
 use crate::{
-    Check, CheckLog, CiSummary, Comment, Context, Error, ErrorKind, Fetched, Listing, MergeOptions, MergeOutcome,
-    Mergeability, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision,
+    Branch, Check, CheckLog, CiSummary, Comment, Context, Error, ErrorKind, Event, Fetched, Listing, MergeOptions,
+    MergeOutcome, Mergeability, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision,
 };
 
 /// The pull requests of one repository, on any code host.
@@ -49,6 +49,24 @@ pub trait Scm: Send + Sync {
     async fn check_log(&self, context: &Context, check: &Check) -> Result<Fetched<CheckLog>> {
         let _ = context;
         Err(Error::new(ErrorKind::Unsupported, format!("this provider has no log for the check {:?}", check.name)))
+    }
+
+    /// The default branch, with the checks on its newest commit.
+    async fn default_branch(&self, context: &Context) -> Result<Fetched<Branch>> {
+        let _ = context;
+        Err(Error::unsupported("this provider", "reading the default branch"))
+    }
+
+    /// The newest comments and reviews of a pull request, as the events that their webhooks would give.
+    async fn activity(&self, context: &Context, number: u64) -> Result<Fetched<Vec<Event>>> {
+        let _ = (context, number);
+        Err(Error::unsupported("this provider", "listing comments and reviews"))
+    }
+
+    /// Whether the user called `user` may push to the repository.
+    async fn can_write(&self, context: &Context, user: &str) -> Result<Fetched<bool>> {
+        let _ = (context, user);
+        Err(Error::unsupported("this provider", "reading a user's permission"))
     }
 
     /// What is known of the budgets that this repository's calls draw on. Empty when nothing is.

@@ -1,6 +1,8 @@
 use async_trait::async_trait;
 
-use crate::{Comment, Context, Fetched, Issue, IssueFilter, IssueUpdate, NewIssue, Page, RateLimitInfo, Result};
+use crate::{
+    Comment, Context, Error, Event, Fetched, Issue, IssueFilter, IssueUpdate, NewIssue, Page, RateLimitInfo, Result,
+};
 
 /// The issues of one project, in any tracker.
 ///
@@ -23,6 +25,12 @@ pub trait Tracker: Send + Sync {
 
     /// Posts a comment on an issue.
     async fn comment(&self, context: &Context, id: &str, body: &str) -> Result<Comment>;
+
+    /// The newest comments of an issue, as the events that their webhooks would give.
+    async fn activity(&self, context: &Context, id: &str) -> Result<Fetched<Vec<Event>>> {
+        let _ = (context, id);
+        Err(Error::unsupported("this provider", "listing comments"))
+    }
 
     /// Whether a create or comment that is repeated with the same [`Context::idempotency_key`] takes effect once.
     fn deduplicates_writes(&self) -> bool {

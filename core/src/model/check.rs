@@ -1,10 +1,10 @@
 use bon::Builder;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Listing;
 
 /// One CI job or commit status on the head of a pull request.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Builder)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, Builder)]
 #[serde(rename_all = "camelCase")]
 #[builder(on(String, into))]
 #[non_exhaustive]
@@ -22,8 +22,22 @@ pub struct Check {
     pub may_fail: bool,
 }
 
+/// A branch, with the checks on its newest commit.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Builder)]
+#[serde(rename_all = "camelCase")]
+#[builder(on(String, into))]
+#[non_exhaustive]
+pub struct Branch {
+    /// Its name.
+    pub name: String,
+    /// Its newest commit.
+    pub head_sha: String,
+    /// The CI jobs and commit statuses on that commit.
+    pub checks: Listing<Check>,
+}
+
 /// How a check stands.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum CheckStatus {

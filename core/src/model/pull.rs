@@ -56,7 +56,7 @@ pub enum PullState {
 }
 
 /// What the reviewers of a pull request have decided.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ReviewDecision {

@@ -1,6 +1,6 @@
 use chrono::{DateTime, Utc};
 
-use super::{BudgetRules, CredentialPlaces, Interpretation, Lessons, Plan, Rules, Token};
+use super::{BudgetRules, CredentialPlaces, Delivery, Interpretation, Lessons, Plan, Rules, Token, Webhook};
 use crate::transport::{HeaderMap, Reply, Request, Url, header};
 use crate::{Error, ErrorKind, RateLimitInfo, Result};
 
@@ -79,6 +79,24 @@ pub trait Dialect: Send + Sync {
     /// Another origin that takes the same credential and budget, such as an upload host.
     fn upload_url(&self) -> Option<&Url> {
         None
+    }
+
+    /// Checks that `webhook` comes from someone who knows `secret`. It is called before the body is parsed.
+    ///
+    /// # Errors
+    /// [`ErrorKind::Unauthorized`] if it does not, or if it carries a signed time that is too far from `now`.
+    fn verify_webhook(&self, webhook: Webhook<'_>, secret: &Token, now: DateTime<Utc>) -> Result<()> {
+        let _ = (webhook, secret, now);
+        Err(Error::unsupported("this provider", "webhooks"))
+    }
+
+    /// What a verified `webhook` means. An event that the provider does not know gives an empty [`Delivery`].
+    ///
+    /// # Errors
+    /// [`ErrorKind::InvalidInput`] if it is malformed.
+    fn parse_webhook(&self, webhook: Webhook<'_>) -> Result<Delivery> {
+        let _ = webhook;
+        Err(Error::unsupported("this provider", "webhooks"))
     }
 
     /// The provider's own words for why `reply` failed.

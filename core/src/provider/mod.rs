@@ -14,6 +14,7 @@ mod plugin;
 mod rules;
 mod tag;
 mod token;
+mod webhook;
 
 pub use connection::Connection;
 pub use credential::{CredentialPlaces, Fingerprint};
@@ -24,3 +25,4 @@ pub use plugin::{AppKey, ClientSetup, Defaults, Plugin};
 pub use rules::{BatchRules, BudgetRules, Refill, Rules, Throttle};
 pub use tag::{Alias, Part, Subject, Tag};
 pub use token::{Token, TokenSource};
+pub use webhook::{Delivery, FailedCommit, Head, Webhook, hmac_matches};
