@@ -8,5 +8,5 @@ mod ttl;
 
 pub use engine::{Engine, EngineBuilder, Settings};
 pub use ledger::{ActorUsage, CacheOutcome, CallRecord, EndpointUsage, Ledger, Savings, Tally, Usage};
-pub use quota::{CooldownStatus, QuotaManager, QuotaStatus};
+pub use quota::{CooldownStatus, QuotaManager, QuotaSnapshot, QuotaStatus};
 pub use ttl::TtlCache;

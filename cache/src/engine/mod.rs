@@ -145,8 +145,10 @@ impl EngineBuilder {
         let ttls = settings.repository_ttls.drain().map(|(name, ttl)| (name.to_ascii_lowercase(), ttl));
         settings.repository_ttls = ttls.collect();
         ledger.run_on(quota.clock().clone());
+        let limits = Arc::new(Limits::new(dialect.clone(), &settings)?);
+        quota.register(&name, limits.clone());
         Ok(Engine(Arc::new(Inner {
-            limits: Arc::new(Limits::new(dialect.clone(), &settings)?),
+            limits,
             classifier: Classifier::new(dialect.clone(), settings.cache_bytes / 2),
             entries: Entries::new(settings.cache_bytes),
             fence: Fence::new(),

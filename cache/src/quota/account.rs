@@ -28,6 +28,7 @@ pub(crate) struct Account {
     slots: Arc<Turnstile>,
     pace_lines: Mutex<HashMap<String, Arc<Turnstile>>>,
     settled: Notify,
+    limit_learned: Arc<Notify>,
 }
 
 /// The right to send one request. Dropping it gives back its slot and its reservation.
@@ -40,10 +41,10 @@ pub(crate) struct Permit {
 }
 
 impl Account {
-    pub(super) fn new(policy: Arc<dyn Policy>, clock: Clock) -> Self {
+    pub(super) fn new(policy: Arc<dyn Policy>, clock: Clock, limit_learned: Arc<Notify>) -> Self {
         let slots = Turnstile::new(policy.in_flight());
         let (books, last_used, pace_lines, settled) = Default::default();
-        Self { books, last_used, clock, policy, slots, pace_lines, settled }
+        Self { books, last_used, clock, policy, slots, pace_lines, settled, limit_learned }
     }
 
     pub(super) fn touch(&self, tick: u64) {
@@ -168,6 +169,9 @@ impl Permit {
         // One lock for both, or another request could be admitted on the freed reservation.
         let mut books = account.books.lock();
         books.release(&self.plan, &probes);
+        if receipt.limit.is_some() || receipt.readings.iter().any(|reading| reading.remaining == Some(0)) {
+            account.limit_learned.notify_one();
+        }
         books.settle(&self.plan, &probes, receipt, &*account.policy, account.clock.now())
     }
 }

@@ -49,7 +49,7 @@ pub(crate) struct Receipt<'a> {
 pub(super) struct Books {
     pub(super) budgets: BTreeMap<String, Budget>,
     pub(super) cooldowns: HashMap<String, Cooldown>,
-    throttles: Throttles,
+    pub(super) throttles: Throttles,
 }
 
 fn scopes(plan: &Plan) -> impl Iterator<Item = &str> {
@@ -131,7 +131,8 @@ impl Books {
         let is_promised_away = self.budgets_of(plan).any(|(cost, budget)| {
             budget.reserved > 0
                 && budget.affords_at(cost.amount.saturating_add(budget.reserved), priority, now).is_some()
-        });
+        }) || charges(plan, policy)
+            .any(|(throttle, _)| self.throttles.is_promised_away(throttle, priority, now));
         if is_promised_away || scopes(plan).any(|scope| self.cooldowns.get(scope).is_some_and(|pause| pause.is_probing))
         {
             return Err(Denial::Undecided);
@@ -154,6 +155,7 @@ impl Books {
                 budget.reserved = budget.reserved.saturating_sub(cost.amount);
             }
         }
+        plan.charges.iter().for_each(|charge| self.throttles.release(charge));
         for scope in probes {
             if let Some(pause) = self.cooldowns.get_mut(scope) {
                 pause.is_probing = false;

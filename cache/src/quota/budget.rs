@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use forgegate_core::provider::headers::LONGEST_WAIT;
 use forgegate_core::provider::{BudgetRules, Reading, Refill};
 use forgegate_core::{Priority, RateLimitInfo, TimeExt};
+use serde::{Deserialize, Serialize};
 
 use super::level::{Level, Reset};
 use super::spending::Spending;
@@ -23,6 +24,7 @@ pub(super) struct Budget {
     refill: Refill,
     window: Duration,
     limit: Option<u64>,
+    is_limit_stated: bool,
     level: Level,
     spending: Spending,
     /// What paced reads may spend now, as of a time. They leave while it is not negative, and may run it into debt.
@@ -32,6 +34,16 @@ pub(super) struct Budget {
     pub(super) last_request_id: Option<String>,
 }
 
+/// What of a budget outlives a process.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedBudget {
+    /// Only a limit that the provider stated, so that a change to the config's counts.
+    limit: Option<u64>,
+    window: Duration,
+    level: Level,
+    last_request_id: Option<String>,
+}
+
 impl Budget {
     pub(super) fn new(rules: BudgetRules, now: DateTime<Utc>) -> Self {
         let window = rules.window.clamp(SHORTEST_WINDOW, LONGEST_WAIT);
@@ -39,11 +51,31 @@ impl Budget {
             refill: rules.refill,
             window,
             limit: rules.assumed_limit,
+            is_limit_stated: false,
             level: Level::new(&rules),
             spending: Spending::new(window, now),
             allowance: (1.0, now),
             reserved: 0,
             last_request_id: None,
+        }
+    }
+
+    /// `None` if it is full or unknown.
+    pub(super) fn save(&self, now: DateTime<Utc>) -> Option<SavedBudget> {
+        (self.remaining(now) != self.limit).then(|| SavedBudget {
+            limit: self.limit.filter(|_| self.is_limit_stated),
+            window: self.window,
+            level: self.level.clone(),
+            last_request_id: self.last_request_id.clone(),
+        })
+    }
+
+    pub(super) fn restore(&mut self, saved: SavedBudget) {
+        // The upstream's name may since have been given to a provider that counts another way.
+        if std::mem::discriminant(&saved.level) == std::mem::discriminant(&self.level) {
+            (self.limit, self.is_limit_stated) = (saved.limit.or(self.limit), saved.limit.is_some());
+            self.window = saved.window.clamp(SHORTEST_WINDOW, LONGEST_WAIT);
+            (self.level, self.last_request_id) = (saved.level, saved.last_request_id);
         }
     }
 
@@ -83,6 +115,7 @@ impl Budget {
         let before = self.remaining(now).filter(|_| self.limit.is_some());
         if let Some(reading) = reading {
             self.limit = reading.limit.or(self.limit);
+            self.is_limit_stated |= reading.limit.is_some();
             self.window = reading.window.map_or(self.window, |window| window.clamp(SHORTEST_WINDOW, LONGEST_WAIT));
         }
         let stated = reading.and_then(|reading| reading.remaining);

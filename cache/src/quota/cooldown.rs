@@ -6,6 +6,7 @@ use chrono::{DateTime, Utc};
 use forgegate_core::provider::Limit;
 use forgegate_core::provider::headers::LONGEST_WAIT;
 use forgegate_core::{Error, ErrorKind, LimitKind, RateLimitError, TimeExt};
+use serde::{Deserialize, Serialize};
 
 use super::level::Reset;
 
@@ -15,7 +16,7 @@ const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
 /// A cooldown that ended this long ago needs no probe, and no longer lengthens the next.
 const MEMORY: Duration = Duration::from_secs(600);
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Cooldown {
     pub(super) reset: Reset,
     pub(super) kind: LimitKind,
@@ -26,6 +27,7 @@ pub(super) struct Cooldown {
     /// How many refusals came in a row before this one.
     pub(super) strikes: u32,
     /// Whether the one request that tests the end of it is in flight.
+    #[serde(skip)]
     pub(super) is_probing: bool,
 }
 

@@ -5,6 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use forgegate_core::TimeExt;
 use forgegate_core::provider::{BudgetRules, Refill};
+use serde::{Deserialize, Serialize};
 
 use super::sliding::SlidingSum;
 
@@ -15,7 +16,7 @@ const UNDATED: Duration = Duration::from_secs(60);
 const MOST_WINDOWS: usize = 4;
 
 /// When a window ends.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Reset {
     /// In the provider's words.
     pub(super) stated: DateTime<Utc>,
@@ -29,14 +30,15 @@ impl Reset {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Window {
     reset: Reset,
     remaining: u64,
     is_guess: bool,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Level {
     /// One token can see several live windows of one resource. The emptiest counts.
     Fixed(Vec<Window>),

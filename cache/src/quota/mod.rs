@@ -4,6 +4,7 @@ mod budget;
 mod cooldown;
 mod level;
 mod sliding;
+mod snapshot;
 mod spending;
 mod status;
 mod throttles;
@@ -19,7 +20,9 @@ pub(crate) use books::{Policy, Receipt};
 use forgegate_core::provider::{BudgetRules, Reading, Throttle};
 use forgegate_core::{Clock, RateLimitInfo};
 use parking_lot::RwLock;
+pub use snapshot::QuotaSnapshot;
 pub use status::{CooldownStatus, QuotaStatus};
+use tokio::sync::Notify;
 pub(crate) use turnstile::Turn;
 
 const MOST_ACCOUNTS: usize = 4096;
@@ -50,7 +53,10 @@ pub struct QuotaManager(Arc<Shared>);
 struct Shared {
     clock: Clock,
     providers: RwLock<BTreeMap<String, Accounts>>,
+    /// The limits of each upstream that has an engine.
+    policies: RwLock<HashMap<String, Arc<dyn Policy>>>,
     tick: AtomicU64,
+    limit_learned: Arc<Notify>,
 }
 
 impl QuotaManager {
@@ -116,6 +122,38 @@ impl QuotaManager {
             .collect()
     }
 
+    /// What is known of every account, to be stored and given to [`QuotaManager::restore`] after a restart.
+    pub fn snapshot(&self) -> QuotaSnapshot {
+        let (providers, now) = (self.0.providers.read(), self.clock().now());
+        let save = |accounts: &Accounts| {
+            let books = accounts.iter().filter(|(name, _)| &***name != OWN_ACCOUNT);
+            books.filter_map(|(name, account)| Some((name.to_string(), account.books.lock().save(now)?))).collect()
+        };
+        QuotaSnapshot { upstreams: providers.iter().map(|(name, accounts)| (name.clone(), save(accounts))).collect() }
+    }
+
+    /// Takes what `snapshot` knows and this manager does not, for the upstreams whose engines are already built.
+    pub fn restore(&self, snapshot: QuotaSnapshot) {
+        for (upstream, accounts) in snapshot.upstreams {
+            let Some(policy) = self.0.policies.read().get(&upstream).cloned() else { continue };
+            for (name, saved) in accounts {
+                let account = self.account(&upstream, &name, || policy.clone());
+                account.books.lock().restore(saved, &*policy, self.clock().now());
+            }
+        }
+    }
+
+    /// Waits until a provider refuses a request or a budget runs out, which is the time to store a snapshot.
+    ///
+    /// It is meant for one waiter, and remembers one such moment that came while nobody waited.
+    pub async fn limit_learned(&self) {
+        self.0.limit_learned.notified().await;
+    }
+
+    pub(crate) fn register(&self, upstream: &str, policy: Arc<dyn Policy>) {
+        self.0.policies.write().insert(upstream.to_owned(), policy);
+    }
+
     pub(crate) fn account(&self, provider: &str, name: &str, policy: impl FnOnce() -> Arc<dyn Policy>) -> Arc<Account> {
         let known = self.0.providers.read().get(provider).and_then(|accounts| accounts.get(name)).cloned();
         let account = known.unwrap_or_else(|| {
@@ -126,7 +164,7 @@ impl QuotaManager {
             }
             accounts
                 .entry(name.into())
-                .or_insert_with(|| Arc::new(Account::new(policy(), self.clock().clone())))
+                .or_insert_with(|| Arc::new(Account::new(policy(), self.clock().clone(), self.0.limit_learned.clone())))
                 .clone()
         });
         account.touch(self.0.tick.fetch_add(1, Ordering::Relaxed));

@@ -3,18 +3,19 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use forgegate_core::TimeExt;
+use serde::{Deserialize, Serialize};
 
 /// How many slots a span is cut into, which bounds the memory of a sum.
 const SLOTS: u32 = 100;
 
 /// The sum of what was added in the last span of time. An amount may count a little longer than that, never shorter.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SlidingSum {
     span: Duration,
     slots: VecDeque<Slot>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 struct Slot {
     first: DateTime<Utc>,
     expires: DateTime<Utc>,

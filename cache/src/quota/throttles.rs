@@ -6,6 +6,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use forgegate_core::Priority;
 use forgegate_core::provider::{Charge, Throttle};
+use serde::{Deserialize, Serialize};
 
 use super::sliding::SlidingSum;
 
@@ -18,10 +19,43 @@ const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(250);
 pub(super) struct Throttles {
     counters: HashMap<(&'static str, Option<String>), SlidingSum>,
     fastest_reply: Option<Duration>,
+    /// For each throttle on response time, what is not in its counter yet.
+    unanswered: HashMap<&'static str, Unanswered>,
+}
+
+#[derive(Debug, Default)]
+struct Unanswered {
+    requests: u64,
+    /// What each is expected to take. It rises at once and falls slowly.
+    millis_each: u64,
+}
+
+/// A counter, with its throttle's name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct SavedCounter {
+    throttle: String,
+    sum: SlidingSum,
 }
 
 impl Throttles {
-    /// When `charge` fits under `throttle`; `None` if it does now. Only writes may use the last twentieth.
+    /// The counters that count for the whole account. Those per endpoint or per item are many, and over in moments.
+    pub(super) fn save(&self, now: DateTime<Utc>) -> Vec<SavedCounter> {
+        let running = self.counters.iter().filter(|((_, key), sum)| key.is_none() && sum.total(now) > 0);
+        let mut saved: Vec<_> =
+            running.map(|((name, _), sum)| SavedCounter { throttle: (*name).to_owned(), sum: sum.clone() }).collect();
+        saved.sort_by(|a, b| a.throttle.cmp(&b.throttle));
+        saved
+    }
+
+    pub(super) fn restore(&mut self, saved: Vec<SavedCounter>, throttles: &[Throttle]) {
+        for SavedCounter { throttle, sum } in saved {
+            if let Some(throttle) = throttles.iter().find(|known| known.name == throttle) {
+                self.counters.entry((throttle.name, None)).or_insert(sum);
+            }
+        }
+    }
+
+    /// When `charge` fits under `throttle`; `None` if it does now.
     pub(super) fn fits_at(
         &self,
         throttle: &Throttle,
@@ -29,18 +63,34 @@ impl Throttles {
         priority: Priority,
         now: DateTime<Utc>,
     ) -> Option<DateTime<Utc>> {
-        let (most, amount) = match throttle.is_response_time {
-            true => (throttle.most.saturating_mul(1000), 1),
-            false => (throttle.most, charge.amount),
-        };
-        let most = if priority == Priority::Write { most } else { most - most / 20 };
-        self.counters.get(&(charge.throttle, charge.key.clone()))?.falls_to(most.saturating_sub(amount), now)
+        let expected_millis = || self.unanswered.get(throttle.name).map_or(0, |unanswered| unanswered.millis_each);
+        let amount = if throttle.is_response_time { expected_millis().max(1) } else { charge.amount };
+        let level = allowance(throttle, priority).saturating_sub(amount);
+        self.counters.get(&(charge.throttle, charge.key.clone()))?.falls_to(level, now)
+    }
+
+    /// Whether the requests in flight may take all the response time that is left.
+    pub(super) fn is_promised_away(&self, throttle: &Throttle, priority: Priority, now: DateTime<Utc>) -> bool {
+        self.unanswered.get(throttle.name).is_some_and(|&Unanswered { requests, millis_each }| {
+            let counted = self.counters.get(&(throttle.name, None)).map_or(0, |sum| sum.total(now));
+            requests > 0
+                && counted.saturating_add(millis_each.saturating_mul(requests + 1)) > allowance(throttle, priority)
+        })
     }
 
     /// Counts a request that is leaving.
     pub(super) fn count(&mut self, throttle: &Throttle, charge: &Charge, now: DateTime<Utc>) {
-        if !throttle.is_response_time {
+        if throttle.is_response_time {
+            self.unanswered.entry(throttle.name).or_default().requests += 1;
+        } else {
             self.add(throttle, charge, charge.amount, now);
+        }
+    }
+
+    /// Notes that a request is no longer in flight.
+    pub(super) fn release(&mut self, charge: &Charge) {
+        if let Some(unanswered) = self.unanswered.get_mut(charge.throttle) {
+            unanswered.requests = unanswered.requests.saturating_sub(1);
         }
     }
 
@@ -48,7 +98,10 @@ impl Throttles {
     pub(super) fn count_time(&mut self, throttle: &Throttle, charge: &Charge, took: Duration, now: DateTime<Utc>) {
         if throttle.is_response_time {
             let round_trip = *self.fastest_reply.insert(self.fastest_reply.unwrap_or(LONGEST_ROUND_TRIP).min(took));
-            self.add(throttle, charge, u64::try_from((took - round_trip).as_millis()).unwrap_or(u64::MAX), now);
+            let millis = u64::try_from((took - round_trip).as_millis()).unwrap_or(u64::MAX);
+            let expected = &mut self.unanswered.entry(throttle.name).or_default().millis_each;
+            *expected = millis.max(*expected - *expected / 4);
+            self.add(throttle, charge, millis, now);
         }
     }
 
@@ -65,4 +118,10 @@ impl Throttles {
             throttle.per.saturating_add((throttle.per / 50).clamp(Duration::from_millis(100), Duration::from_secs(2)));
         self.counters.entry(key).or_insert_with(|| SlidingSum::new(span)).add(amount, now);
     }
+}
+
+/// What `priority` may use of `throttle`, in milliseconds if it is a time. Only writes may use the last twentieth.
+fn allowance(throttle: &Throttle, priority: Priority) -> u64 {
+    let most = throttle.most.saturating_mul(if throttle.is_response_time { 1000 } else { 1 });
+    if priority == Priority::Write { most } else { most - most / 20 }
 }
