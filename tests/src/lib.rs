@@ -1,1 +1,6 @@
-//! End-to-end tests and benchmarks of Forgegate.
+//! What the tests and the benchmarks share.
+
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a broken test set-up should stop the run")]
+
+pub mod fleet;
+pub mod gh;

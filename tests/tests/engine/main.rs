@@ -1,0 +1,15 @@
+//! The engine with GitHub's dialect, over the simulated GitHub in paused time.
+
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "the helpers of tests may panic too")]
+
+mod batching;
+mod caching;
+mod coalescing;
+mod fleet;
+mod invalidation;
+mod limits;
+mod pacing;
+mod records;
+mod relaying;
+mod retries;
+mod rig;
