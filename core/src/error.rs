@@ -42,6 +42,8 @@ pub enum ErrorKind {
     TooLarge,
     /// Forgegate has too many calls waiting, or is shutting down. Nothing was sent.
     Overloaded,
+    /// The database could not keep or read something, as on a full disk. Nothing was accepted.
+    Storage,
     /// The set-up is wrong.
     Config,
 }

@@ -1,0 +1,195 @@
+//! Group commit: the changes that arrive during one flush to disk share the next.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::Clock;
+use parking_lot::Mutex;
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+use tokio::sync::{Semaphore, oneshot};
+
+use super::{explain, stopped};
+use crate::{Result, StoreError, StoreErrorKind};
+
+/// The most calls in one round. Later ones wait in their callers.
+const MOST_WAITING: usize = 512;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Access {
+    Read,
+    Write,
+}
+
+/// A call's work. It is given the connection, or the reason why it cannot have it.
+type Job = Box<dyn FnOnce(Result<&Connection>, DateTime<Utc>) -> Ran + Send>;
+
+/// Work that has run, and whose caller waits to hear whether it was committed.
+struct Ran {
+    failure: Option<StoreError>,
+    answer: Box<dyn FnOnce(Result<()>)>,
+}
+
+pub(super) struct Committer {
+    path: Arc<PathBuf>,
+    clock: Clock,
+    room: Arc<Semaphore>,
+    line: Mutex<Line>,
+    database: Mutex<Database>,
+}
+
+#[derive(Default)]
+struct Line {
+    jobs: Vec<(Access, Job)>,
+    is_served: bool,
+}
+
+struct Database {
+    connection: Connection,
+    /// Once damage shows, nothing more is written.
+    damage: Option<StoreError>,
+}
+
+/// The duty to serve the line until it is empty. If it is dropped early, the waiting calls fail and the next starts anew.
+struct Shift(Option<Arc<Committer>>);
+
+impl Committer {
+    pub(super) fn new(connection: Connection, path: PathBuf, clock: Clock) -> Self {
+        let (room, database) = (Arc::new(Semaphore::new(MOST_WAITING)), Database { connection, damage: None });
+        Self { path: path.into(), clock, room, line: Mutex::default(), database: Mutex::new(database) }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(super) async fn run<T: Send + 'static>(
+        self: &Arc<Self>,
+        access: Access,
+        work: impl FnOnce(&Connection, DateTime<Utc>) -> rusqlite::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let place = self.room.clone().acquire_owned().await.map_err(stopped)?;
+        let (path, (sender, receiver)) = (self.path.clone(), oneshot::channel());
+        let job: Job = Box::new(move |db, now| {
+            drop(place);
+            let outcome = db.and_then(|db| work(db, now).map_err(|error| explain(&path, error)));
+            let failure = outcome.as_ref().err().cloned();
+            Ran { failure, answer: Box::new(move |commit| drop(sender.send(commit.and(outcome)))) }
+        });
+        let was_served = {
+            let mut line = self.line.lock();
+            line.jobs.push((access, job));
+            std::mem::replace(&mut line.is_served, true)
+        };
+        if !was_served {
+            let shift = Shift(Some(self.clone()));
+            tokio::task::spawn_blocking(move || shift.serve());
+        }
+        receiver.await.map_err(stopped)?
+    }
+
+    /// Runs `jobs` in one transaction. One that fails is undone alone, unless SQLite gives up the whole transaction.
+    fn transact(&self, access: Access, jobs: Vec<(Access, Job)>) {
+        if jobs.is_empty() {
+            return;
+        }
+        let Database { connection: db, damage } = &mut *self.database.lock();
+        let execute = |sql| {
+            let outcome = db.prepare_cached(sql).and_then(|mut statement| statement.execute([]));
+            outcome.map(drop).map_err(|error| explain(&self.path, error))
+        };
+        let mut health = match (access, &*damage) {
+            (Access::Read, _) => execute("BEGIN"),
+            (Access::Write, None) => execute("BEGIN IMMEDIATE"),
+            (Access::Write, Some(damage)) => Err(damage.clone()),
+        };
+        let mut answers = Vec::with_capacity(jobs.len());
+        for (_, job) in jobs {
+            health = health.and_then(|()| execute("SAVEPOINT job"));
+            let Ran { failure, answer } = job(health.clone().map(|()| &*db), self.clock.now());
+            answers.push(answer);
+            health = health.and_then(|()| match failure {
+                Some(error) if db.is_autocommit() || error.kind() == StoreErrorKind::Damaged => Err(error),
+                Some(_) => execute("ROLLBACK TO job").and_then(|()| execute("RELEASE job")),
+                None => execute("RELEASE job"),
+            });
+        }
+        let commit = health.and_then(|()| execute("COMMIT"));
+        if let Err(error) = &commit {
+            // It fails if SQLite has rolled back already.
+            let _ = execute("ROLLBACK");
+            if error.kind() == StoreErrorKind::Damaged {
+                let _ = db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+                *damage = Some(error.clone());
+            }
+        }
+        answers.into_iter().for_each(|answer| answer(commit.clone()));
+    }
+}
+
+impl Shift {
+    fn serve(mut self) {
+        while let Some(committer) = &self.0 {
+            let mut line = committer.line.lock();
+            let jobs = std::mem::take(&mut line.jobs);
+            line.is_served = !jobs.is_empty();
+            drop(line);
+            if jobs.is_empty() {
+                self.0 = None;
+            } else {
+                // Reads go apart, so that they need no lock and work on a full disk.
+                let (reads, writes) = jobs.into_iter().partition(|(access, _)| *access == Access::Read);
+                committer.transact(Access::Read, reads);
+                committer.transact(Access::Write, writes);
+            }
+        }
+    }
+}
+
+impl Drop for Shift {
+    fn drop(&mut self) {
+        if let Some(committer) = &self.0 {
+            *committer.line.lock() = Line::default();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{SnapshotStore, Sqlite};
+
+    #[tokio::test]
+    async fn a_change_that_fails_is_undone_and_spares_the_others_in_its_commit() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Sqlite::open(&folder, Clock::system()).await.unwrap();
+        let (open, gate) = std::sync::mpsc::channel();
+        let (held, before, failed, after, ()) = tokio::join!(
+            store.write(move |_, _| Ok(gate.recv())),
+            store.save_snapshot("before", "1".into()),
+            store.write(|db, _| db.execute_batch("INSERT INTO snapshots VALUES ('half', ''); SELECT nonsense")),
+            store.save_snapshot("after", "2".into()),
+            async { open.send(()).unwrap() },
+        );
+        assert!(held.is_ok() && before.is_ok() && failed.is_err() && after.is_ok());
+        for (name, text) in [("before", Some("1")), ("half", None), ("after", Some("2"))] {
+            assert_eq!(store.snapshot(name).await.unwrap().as_deref(), text);
+        }
+    }
+
+    #[tokio::test]
+    async fn a_full_disk_refuses_a_change_and_the_store_works_again_once_there_is_room() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Sqlite::open(&folder, Clock::system()).await.unwrap();
+        let allow = async |pages: u32| store.read(move |db, _| db.pragma_update(None, "max_page_count", pages)).await;
+        store.save_snapshot("old", "kept".into()).await.unwrap();
+        allow(1).await.unwrap();
+        let error = store.save_snapshot("new", "x".repeat(100_000)).await.unwrap_err();
+        assert_eq!(error.kind(), StoreErrorKind::Full, "{error}");
+        assert_eq!(store.snapshot("new").await.unwrap(), None);
+        assert_eq!(store.snapshot("old").await.unwrap().unwrap(), "kept");
+        allow(10_000).await.unwrap();
+        store.save_snapshot("new", "x".repeat(100_000)).await.unwrap();
+    }
+}

@@ -1,0 +1,4 @@
+CREATE TABLE snapshots (
+    name TEXT PRIMARY KEY,
+    text TEXT NOT NULL
+) STRICT;
