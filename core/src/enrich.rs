@@ -4,9 +4,11 @@ use crate::{
 };
 
 /// Everything about one pull request that could be fetched. Each part is its value or its own error.
+///
+/// `Thread` is what is known of each unresolved review thread: its first comment, or only its id.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
-pub struct EnrichedPull {
+pub struct EnrichedPull<Thread = ReviewComment> {
     /// The number that was asked for.
     pub number: u64,
     /// From [`Scm::summary`].
@@ -19,24 +21,38 @@ pub struct EnrichedPull {
     pub review_decision: Result<Fetched<ReviewDecision>>,
     /// From [`Scm::mergeability`].
     pub mergeability: Result<Fetched<Mergeability>>,
-    /// From [`Scm::pending_comments`].
-    pub pending_comments: Result<Fetched<Listing<ReviewComment>>>,
+    /// From [`Scm::pending_comments`], or from [`Scm::unresolved_threads`].
+    pub pending_comments: Result<Fetched<Listing<Thread>>>,
 }
 
 /// Fetches the six parts of a pull request at once, and keeps whatever succeeds.
 pub async fn enrich(scm: &dyn Scm, context: &Context, number: u64) -> EnrichedPull {
+    gather(scm, context, number, scm.pending_comments(context, number)).await
+}
+
+/// Like [`enrich`], with only the ids of the unresolved threads. It suits a view that shows how many there are.
+pub async fn enrich_without_text(scm: &dyn Scm, context: &Context, number: u64) -> EnrichedPull<String> {
+    gather(scm, context, number, scm.unresolved_threads(context, number)).await
+}
+
+async fn gather<Thread>(
+    scm: &dyn Scm,
+    context: &Context,
+    number: u64,
+    threads: impl Future<Output = Result<Fetched<Listing<Thread>>>>,
+) -> EnrichedPull<Thread> {
     let (summary, checks, ci_summary, review_decision, mergeability, pending_comments) = futures_util::join!(
         scm.summary(context, number),
         scm.checks(context, number),
         scm.ci_summary(context, number),
         scm.review_decision(context, number),
         scm.mergeability(context, number),
-        scm.pending_comments(context, number),
+        threads,
     );
     EnrichedPull { number, summary, checks, ci_summary, review_decision, mergeability, pending_comments }
 }
 
-impl EnrichedPull {
+impl<Thread> EnrichedPull<Thread> {
     fn parts(&self) -> [(&'static str, Result<&Freshness, &Error>); 6] {
         fn outcome<T>(part: &Result<Fetched<T>>) -> Result<&Freshness, &Error> {
             part.as_ref().map(|fetched| &fetched.freshness)

@@ -14,7 +14,7 @@ pub mod transport;
 
 pub use clock::{Clock, TimeExt};
 pub use context::{Context, MaxAge, Priority};
-pub use enrich::{EnrichedPull, enrich};
+pub use enrich::{EnrichedPull, enrich, enrich_without_text};
 pub use error::{Error, ErrorKind, Result};
 pub use fetched::{Fetched, Freshness, Source};
 pub use model::*;

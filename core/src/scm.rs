@@ -2,7 +2,7 @@ use async_trait::async_trait;
 
 use crate::{
     Branch, Check, CheckLog, CiSummary, Comment, Context, Error, ErrorKind, Event, Fetched, Listing, MergeOptions,
-    MergeOutcome, Mergeability, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision,
+    MergeOutcome, Mergeability, Page, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision,
 };
 
 /// The pull requests of one repository, on any code host.
@@ -15,6 +15,15 @@ use crate::{
 pub trait Scm: Send + Sync {
     /// The open pull requests. The list is read to its end, or says that it is cut off.
     async fn open_pulls(&self, context: &Context) -> Result<Fetched<Listing<PullRequest>>>;
+
+    /// One page of the open pull requests, for a view that must cost the same however many there are. `cursor` is the
+    /// `next` of the page before. By default the whole list is one page.
+    async fn open_pulls_page(&self, context: &Context, cursor: Option<String>) -> Result<Fetched<Page<PullRequest>>> {
+        if cursor.is_some() {
+            return Err(Error::new(ErrorKind::InvalidInput, "the cursor is not the `next` of a page of pull requests"));
+        }
+        Ok(self.open_pulls(context).await?.map(|all| Page::new(all.items, None).truncated(all.is_truncated)))
+    }
 
     /// The open pull request whose head is `branch` of this repository. A fork's branch of that name does not count.
     async fn pull_for_branch(&self, context: &Context, branch: &str) -> Result<Fetched<Option<PullRequest>>>;
@@ -38,6 +47,11 @@ pub trait Scm: Send + Sync {
 
     /// The first comment of each unresolved review thread.
     async fn pending_comments(&self, context: &Context, number: u64) -> Result<Fetched<Listing<ReviewComment>>>;
+
+    /// The ids of the unresolved review threads. Some providers charge less for these than for their text.
+    async fn unresolved_threads(&self, context: &Context, number: u64) -> Result<Fetched<Listing<String>>> {
+        Ok(self.pending_comments(context, number).await?.map(|comments| comments.map(|comment| comment.id)))
+    }
 
     /// Posts a comment on its conversation.
     async fn comment(&self, context: &Context, number: u64, body: &str) -> Result<Comment>;

@@ -7,14 +7,10 @@ use forgegate_core::{
 use serde_json::{Map, json};
 
 use crate::client::{Client, all_pages};
-use crate::wire::{self, OpenPulls, Pull, PullParts, open_pulls, pull_parts};
-
-/// Each thread is a connection of its own, and the rest of the query has four. So 24 let six pull requests share a
-/// point, and a later page still costs one.
-const FIRST_THREADS: i64 = 20;
-const LATER_THREADS: i64 = 90;
+use crate::wire::{self, OpenPulls, Pull, PullParts, PullThreads, open_pulls, pull_parts, pull_threads};
 
 const REVIEW_FIELDS: &[&str] = &["latestOpinionatedReviews", "reviewDecision"];
+const THREAD_FIELDS: &[&str] = &["latestThreads", "reviewThreads"];
 
 #[derive(Debug)]
 pub(crate) struct GitHubScm(pub(crate) Client);
@@ -38,13 +34,11 @@ impl GitHubScm {
         fields: &[&str],
         pick: fn(&Pull) -> T,
     ) -> Result<Fetched<T>> {
-        let missing = |_| Error::new(ErrorKind::NotFound, format!("there is no pull request {number}"));
         let variables = pull_parts::Variables {
             owner: self.0.owner.clone(),
             name: self.0.name.clone(),
-            number: i32::try_from(number).map_err(missing)?.into(),
+            number: graphql_number(number)?,
             checks_after: after.checks,
-            threads: if after.threads.is_some() { LATER_THREADS } else { FIRST_THREADS },
             threads_after: after.threads,
         };
         self.0.query::<PullParts>(context, variables).await?.try_map(|(data, faults)| {
@@ -53,28 +47,54 @@ impl GitHubScm {
         })
     }
 
-    async fn list(&self, context: &Context, branch: Option<&str>) -> Result<Fetched<Listing<PullRequest>>> {
-        all_pages(|after| async move {
-            let (owner, name, branch) = (self.0.owner.clone(), self.0.name.clone(), branch.map(str::to_owned));
-            let reply =
-                self.0.query::<OpenPulls>(context, open_pulls::Variables { owner, name, branch, after }).await?;
-            reply.try_map(|(data, faults)| {
-                let repository = faults.require(data.repository)?;
-                faults.deny_in(&["pullRequests"]).map(|()| repository.pull_requests.page())
-            })
+    async fn threads(
+        &self,
+        context: &Context,
+        number: u64,
+        after: Option<String>,
+    ) -> Result<Fetched<Page<ReviewComment>>> {
+        let (owner, name, number) = (self.0.owner.clone(), self.0.name.clone(), graphql_number(number)?);
+        let reply =
+            self.0.query::<PullThreads>(context, pull_threads::Variables { owner, name, number, after }).await?;
+        reply.try_map(|(data, faults)| {
+            let pull = faults.require(data.repository.and_then(|repository| repository.pull_request))?;
+            faults.deny_in(THREAD_FIELDS).map(|()| pull.pending_comments())
         })
-        .await
     }
+
+    async fn list(
+        &self,
+        context: &Context,
+        branch: Option<&str>,
+        after: Option<String>,
+    ) -> Result<Fetched<Page<PullRequest>>> {
+        let (owner, name, branch) = (self.0.owner.clone(), self.0.name.clone(), branch.map(str::to_owned));
+        let reply = self.0.query::<OpenPulls>(context, open_pulls::Variables { owner, name, branch, after }).await?;
+        reply.try_map(|(data, faults)| {
+            let repository = faults.require(data.repository)?;
+            faults.deny_in(&["pullRequests"]).map(|()| repository.pull_requests.page())
+        })
+    }
+}
+
+/// GraphQL's integers have 32 bits.
+fn graphql_number(number: u64) -> Result<i64> {
+    let missing = |_| Error::new(ErrorKind::NotFound, format!("there is no pull request {number}"));
+    i32::try_from(number).map(i64::from).map_err(missing)
 }
 
 #[async_trait]
 impl Scm for GitHubScm {
     async fn open_pulls(&self, context: &Context) -> Result<Fetched<Listing<PullRequest>>> {
-        self.list(context, None).await
+        all_pages(|after| self.list(context, None, after)).await
+    }
+
+    async fn open_pulls_page(&self, context: &Context, cursor: Option<String>) -> Result<Fetched<Page<PullRequest>>> {
+        self.list(context, None, cursor).await
     }
 
     async fn pull_for_branch(&self, context: &Context, branch: &str) -> Result<Fetched<Option<PullRequest>>> {
-        self.list(context, Some(branch)).await?.try_map(|pulls| {
+        all_pages(|after| self.list(context, Some(branch), after)).await?.try_map(|pulls| {
             match pulls.items.into_iter().find(|pull| !pull.is_from_fork && pull.head_branch == branch) {
                 None if pulls.is_truncated => {
                     Err(Error::new(ErrorKind::TooLarge, format!("too many forks have a pull request from {branch:?}")))
@@ -113,8 +133,17 @@ impl Scm for GitHubScm {
     }
 
     async fn pending_comments(&self, context: &Context, number: u64) -> Result<Fetched<Listing<ReviewComment>>> {
+        let latest = self.part(context, number, After::default(), THREAD_FIELDS, Pull::pending_comments).await?;
+        match latest.value {
+            Some(comments) => Ok(Fetched::new(comments, latest.freshness)),
+            None => all_pages(|after| self.threads(context, number, after)).await,
+        }
+    }
+
+    async fn unresolved_threads(&self, context: &Context, number: u64) -> Result<Fetched<Listing<String>>> {
         let after = |threads| After { checks: None, threads };
-        all_pages(|cursor| self.part(context, number, after(cursor), &["reviewThreads"], Pull::pending_comments)).await
+        all_pages(|cursor| self.part(context, number, after(cursor), &["reviewThreads"], Pull::unresolved_threads))
+            .await
     }
 
     async fn comment(&self, context: &Context, number: u64, body: &str) -> Result<Comment> {

@@ -3,6 +3,7 @@
 mod checks;
 mod pull;
 mod rest;
+mod threads;
 
 use graphql_client::GraphQLQuery;
 
@@ -24,6 +25,11 @@ pub(crate) struct OpenPulls;
     fragments_other_variant = "true"
 )]
 pub(crate) struct PullParts;
+
+/// The text of one pull request's review threads.
+#[derive(GraphQLQuery)]
+#[graphql(schema_path = "queries/schema.graphql", query_path = "queries/pull_threads.graphql")]
+pub(crate) struct PullThreads;
 
 pub(crate) type Pull = pull_parts::PullPartsRepositoryPullRequest;
 

@@ -1,4 +1,4 @@
-use forgegate_core::{Blocker, Mergeability, Page, PullRequest, PullState, ReviewComment, ReviewDecision};
+use forgegate_core::{Blocker, Mergeability, Page, PullRequest, PullState, ReviewDecision};
 
 use super::pull_parts::{self, MergeStateStatus, MergeableState, PullRequestReviewDecision, PullRequestReviewState};
 use super::{Pull, nodes, open_pulls, page, unsigned};
@@ -88,17 +88,5 @@ impl Pull {
             && matches!(self.mergeable, MergeableState::MERGEABLE)
             && matches!(status, CLEAN | HAS_HOOKS);
         Mergeability::new(blockers, is_confirmed)
-    }
-
-    pub(crate) fn pending_comments(&self) -> Page<ReviewComment> {
-        let threads = &self.review_threads;
-        let comments = nodes(&threads.nodes).filter(|thread| !thread.is_resolved).filter_map(|thread| {
-            let first = nodes(&thread.comments.nodes).next()?;
-            let comment = ReviewComment::builder().id(&thread.id).body(&first.body).url(&first.url).path(&thread.path);
-            // A thread on code that has since changed has only its original line.
-            let line = thread.line.or(thread.original_line).and_then(unsigned);
-            Some(comment.maybe_line(line).maybe_author(first.author.as_ref().map(|author| &author.login)).build())
-        });
-        page(comments.collect(), threads.page_info.has_next_page, &threads.page_info.end_cursor)
     }
 }
