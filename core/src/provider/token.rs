@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
 use secrecy::{ExposeSecret, SecretString};
 
@@ -27,6 +28,15 @@ impl Token {
             .map_err(|_| Error::new(ErrorKind::Unauthorized, "the token holds a line break or a control character"))?;
         value.set_sensitive(true);
         Ok(value)
+    }
+
+    /// An `Authorization` value: Basic for a secret of the form `user:password`, and Bearer for any other.
+    pub fn basic_or_bearer(&self) -> Result<HeaderValue> {
+        if self.expose().contains(':') {
+            Self::new(BASE64_STANDARD.encode(self.expose())).header_value("Basic ")
+        } else {
+            self.header_value("Bearer ")
+        }
     }
 }
 

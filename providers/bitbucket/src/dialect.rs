@@ -1,0 +1,59 @@
+use chrono::{DateTime, Utc};
+use forgegate_core::provider::{BudgetRules, CredentialPlaces, Dialect, Interpretation, Plan, Token};
+use forgegate_core::transport::{HeaderMap, Reply, Request, Url, header};
+use forgegate_core::{RateLimitInfo, Result};
+
+use crate::{classify, limits, wire};
+
+pub(crate) struct BitbucketDialect {
+    base_url: Url,
+}
+
+impl BitbucketDialect {
+    /// Atlassian's docs give the root with `/2.0`, which callers add themselves, so either form is taken.
+    pub(crate) fn new(mut base_url: Url) -> Self {
+        if let Some(root) = base_url.path().trim_end_matches('/').strip_suffix("/2.0").map(str::to_owned) {
+            base_url.set_path(&root);
+        }
+        Self { base_url }
+    }
+}
+
+impl Dialect for BitbucketDialect {
+    fn base_url(&self) -> &Url {
+        &self.base_url
+    }
+
+    fn classify(&self, request: &Request) -> Result<Plan> {
+        Ok(classify::plan(&self.base_url, request))
+    }
+
+    fn interpret(&self, plan: &Plan, reply: &Reply, now: DateTime<Utc>) -> Interpretation {
+        limits::interpret(plan, reply, now)
+    }
+
+    fn budget(&self, resource: &str) -> BudgetRules {
+        limits::budget(resource)
+    }
+
+    fn credential_places(&self) -> CredentialPlaces {
+        CredentialPlaces::new(&["authorization", "cookie"], &["access_token", "jwt"])
+    }
+
+    fn authorize(&self, token: &Token, headers: &mut HeaderMap) -> Result<()> {
+        headers.insert(header::AUTHORIZATION, token.basic_or_bearer()?);
+        Ok(())
+    }
+
+    fn write_quota(&self, quota: &RateLimitInfo, headers: &mut HeaderMap) {
+        limits::write_quota(quota, headers, Utc::now());
+    }
+
+    fn is_api_link(&self, path: &[&str]) -> bool {
+        matches!(path, ["next" | "previous"] | [.., "links", _, "href"])
+    }
+
+    fn error_message(&self, reply: &Reply) -> Option<String> {
+        Some(reply.json::<wire::Failure>().ok()?.into_message())
+    }
+}

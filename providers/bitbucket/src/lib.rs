@@ -1,0 +1,11 @@
+#![doc = include_str!("../README.md")]
+
+mod classify;
+mod dialect;
+mod limits;
+mod merge;
+mod plugin;
+mod scm;
+mod wire;
+
+pub use plugin::Bitbucket;

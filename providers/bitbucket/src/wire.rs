@@ -1,0 +1,277 @@
+//! Bitbucket's JSON, and its mapping to the models.
+
+use chrono::{DateTime, Utc};
+use forgegate_core::{
+    Blocker, Check, CheckStatus, MergeOutcome, Mergeability, PullRequest, PullState, ReviewComment, ReviewDecision,
+};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+/// The shortest abbreviation that counts as naming a commit.
+const SHORTEST_HASH: usize = 7;
+
+#[derive(Deserialize)]
+pub(crate) struct Page<T> {
+    pub(crate) values: Vec<T>,
+    pub(crate) next: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Pull {
+    id: u64,
+    title: String,
+    state: String,
+    #[serde(default)]
+    draft: bool,
+    author: Option<User>,
+    source: End,
+    destination: End,
+    #[serde(default)]
+    links: Links,
+    #[serde(default)]
+    reviewers: Vec<IgnoredAny>,
+    #[serde(default)]
+    participants: Vec<Participant>,
+    merge_commit: Option<Commit>,
+    updated_on: Option<DateTime<Utc>>,
+}
+
+/// One end of a pull request. Its commit and repository are null once a fork is deleted.
+#[derive(Deserialize)]
+struct End {
+    branch: Branch,
+    commit: Option<Commit>,
+    repository: Option<Repository>,
+}
+
+#[derive(Deserialize)]
+struct Branch {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Commit {
+    hash: String,
+}
+
+#[derive(Deserialize, PartialEq)]
+struct Repository {
+    full_name: String,
+}
+
+#[derive(Deserialize)]
+struct User {
+    uuid: Option<String>,
+    nickname: Option<String>,
+    display_name: Option<String>,
+}
+
+impl User {
+    fn into_name(self) -> Option<String> {
+        self.nickname.or(self.display_name)
+    }
+}
+
+#[derive(Deserialize)]
+struct Participant {
+    user: Option<User>,
+    #[serde(default)]
+    approved: bool,
+    state: Option<String>,
+}
+
+#[derive(Deserialize, Default)]
+struct Links {
+    html: Option<Link>,
+    commit: Option<Link>,
+}
+
+#[derive(Deserialize)]
+struct Link {
+    href: String,
+}
+
+impl Pull {
+    fn state(&self) -> PullState {
+        match self.state.as_str() {
+            "OPEN" => PullState::Open,
+            "MERGED" => PullState::Merged,
+            "DECLINED" | "SUPERSEDED" => PullState::Closed,
+            _ => PullState::Unknown,
+        }
+    }
+
+    pub(crate) fn head(&self) -> &str {
+        self.source.commit.as_ref().map_or("", |commit| &commit.hash)
+    }
+
+    /// Whether `hash` is the head. A pull request gives 12 characters of it, and everything else all 40.
+    pub(crate) fn has_head(&self, hash: &str) -> bool {
+        let head = self.head();
+        head.len().min(hash.len()) >= SHORTEST_HASH
+            && head.bytes().zip(hash.bytes()).all(|(ours, theirs)| ours.eq_ignore_ascii_case(&theirs))
+    }
+
+    pub(crate) fn into_merged(self) -> Option<MergeOutcome> {
+        (self.state() == PullState::Merged).then(|| MergeOutcome::Merged { sha: self.merge_commit.map(|it| it.hash) })
+    }
+
+    /// Bitbucket does not say whether a merge would pass, nor which checks it enforces, so this is never "mergeable".
+    pub(crate) fn mergeability(&self) -> Mergeability {
+        let blocker = match self.state() {
+            PullState::Merged | PullState::Closed => Some(Blocker::NotOpen),
+            _ => self.draft.then_some(Blocker::Draft),
+        };
+        Mergeability::new(blocker.into_iter().collect(), false)
+    }
+
+    pub(crate) fn review_decision(&self) -> ReviewDecision {
+        let uuid = |user: &Option<User>| user.as_ref().and_then(|user| user.uuid.clone());
+        // Authors may approve their own work, which is no review.
+        let others =
+            self.participants.iter().filter(|it| uuid(&it.user).is_none() || uuid(&it.user) != uuid(&self.author));
+        let decisions: Vec<ReviewDecision> = others.filter_map(Participant::decision).collect();
+        let undecided = if self.reviewers.is_empty() { ReviewDecision::None } else { ReviewDecision::ReviewRequired };
+        [ReviewDecision::ChangesRequested, ReviewDecision::Unknown, ReviewDecision::Approved]
+            .into_iter()
+            .find(|decision| decisions.contains(decision))
+            .unwrap_or(undecided)
+    }
+
+    pub(crate) fn into_model(self) -> PullRequest {
+        PullRequest::builder()
+            .number(self.id)
+            .state(self.state())
+            .head_sha(self.head())
+            .is_from_fork(self.source.repository != self.destination.repository)
+            .title(self.title)
+            .url(self.links.html.map(|link| link.href).unwrap_or_default())
+            .head_branch(self.source.branch.name)
+            .base_branch(self.destination.branch.name)
+            .is_draft(self.draft)
+            .maybe_author(self.author.and_then(User::into_name))
+            .maybe_updated_at(self.updated_on)
+            .build()
+    }
+}
+
+impl Participant {
+    fn decision(&self) -> Option<ReviewDecision> {
+        match self.state.as_deref() {
+            Some("changes_requested") => Some(ReviewDecision::ChangesRequested),
+            Some("approved") => Some(ReviewDecision::Approved),
+            Some(_) => Some(ReviewDecision::Unknown),
+            None => self.approved.then_some(ReviewDecision::Approved),
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Status {
+    key: String,
+    name: Option<String>,
+    state: String,
+    url: Option<String>,
+    commit: Option<Commit>,
+    #[serde(default)]
+    links: Links,
+}
+
+impl Status {
+    /// The commit that it was posted on, where the reply says.
+    pub(crate) fn commit(&self) -> Option<&str> {
+        let linked = || self.links.commit.as_ref()?.href.rsplit('/').next();
+        self.commit.as_ref().map(|commit| commit.hash.as_str()).or_else(linked)
+    }
+
+    pub(crate) fn into_model(self) -> Check {
+        let status = match self.state.as_str() {
+            "SUCCESSFUL" => CheckStatus::Passed,
+            "FAILED" => CheckStatus::Failed,
+            "INPROGRESS" => CheckStatus::Running,
+            "STOPPED" => CheckStatus::Cancelled,
+            _ => CheckStatus::Unknown,
+        };
+        let name = self.name.filter(|name| !name.is_empty()).unwrap_or(self.key);
+        Check::builder().name(name).status(status).maybe_url(self.url).build()
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Comment {
+    id: u64,
+    content: Content,
+    user: Option<User>,
+    #[serde(default)]
+    deleted: bool,
+    /// Part of a review that its author has not submitted.
+    #[serde(default)]
+    pending: bool,
+    parent: Option<IgnoredAny>,
+    resolution: Option<IgnoredAny>,
+    inline: Option<Inline>,
+    #[serde(default)]
+    links: Links,
+}
+
+#[derive(Deserialize)]
+struct Content {
+    raw: Option<String>,
+}
+
+#[derive(Deserialize, Default)]
+struct Inline {
+    path: Option<String>,
+    from: Option<u64>,
+    to: Option<u64>,
+}
+
+impl Comment {
+    pub(crate) fn into_model(self) -> forgegate_core::Comment {
+        let comment = forgegate_core::Comment::builder().id(self.id.to_string());
+        comment.body(self.content.raw.unwrap_or_default()).maybe_url(self.links.html.map(|link| link.href)).build()
+    }
+
+    /// The comment, if it opens a thread that is not resolved.
+    pub(crate) fn into_unresolved(self) -> Option<ReviewComment> {
+        if self.deleted || self.pending || self.parent.is_some() || self.resolution.is_some() {
+            return None;
+        }
+        let inline = self.inline.unwrap_or_default();
+        let comment = ReviewComment::builder()
+            .id(self.id.to_string())
+            .body(self.content.raw.unwrap_or_default())
+            .maybe_author(self.user.and_then(User::into_name))
+            .maybe_path(inline.path)
+            .maybe_line(inline.to.or(inline.from))
+            .maybe_url(self.links.html.map(|link| link.href));
+        Some(comment.build())
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct MergeTask {
+    pub(crate) task_status: String,
+    pub(crate) merge_result: Option<Pull>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Failure {
+    error: Reason,
+}
+
+#[derive(Deserialize)]
+struct Reason {
+    message: String,
+    #[serde(default)]
+    detail: serde_json::Value,
+}
+
+impl Failure {
+    pub(crate) fn into_message(self) -> String {
+        match self.error.detail.as_str() {
+            Some(detail) => format!("{} ({detail})", self.error.message),
+            None => self.error.message,
+        }
+    }
+}

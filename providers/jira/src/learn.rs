@@ -1,0 +1,37 @@
+//! Which key each numeric id stands for, so that a write by one outdates a read by the other.
+
+use forgegate_core::provider::{Lessons, Plan};
+use forgegate_core::transport::Reply;
+use serde::Deserialize;
+
+use crate::classify::{API, ISSUE};
+use crate::key::IssueKey;
+
+#[derive(Deserialize)]
+struct Names {
+    id: String,
+    key: String,
+}
+
+#[derive(Deserialize)]
+struct Found {
+    issues: Vec<Names>,
+}
+
+pub(crate) fn lessons(plan: &Plan, reply: &Reply) -> Lessons {
+    let endpoint = plan.endpoint.strip_prefix(API).unwrap_or_default();
+    let issues = match endpoint {
+        ISSUE | "/issue" => reply.json().into_iter().collect(),
+        "/search" | "/search/jql" | "/issue/bulkfetch" => reply.json().map_or(Vec::new(), |found: Found| found.issues),
+        _ => Vec::new(),
+    };
+    let mut lessons = Lessons::default();
+    for (id, key) in issues.iter().filter_map(|issue| issue.id.parse().ok().zip(IssueKey::parse(&issue.key))) {
+        lessons.aliases.push(key.alias(id));
+        // A moved issue answers to its old key, with the new one in the body.
+        if endpoint == ISSUE && !plan.tags.contains(&key.tag()) {
+            lessons.tags.push(key.tag());
+        }
+    }
+    lessons
+}

@@ -1,0 +1,15 @@
+#![doc = include_str!("../README.md")]
+
+mod adf;
+mod classify;
+mod dialect;
+mod jql;
+mod key;
+mod learn;
+mod limits;
+mod plugin;
+mod policy;
+mod tracker;
+mod wire;
+
+pub use plugin::Jira;

@@ -1,0 +1,264 @@
+use std::collections::VecDeque;
+use std::sync::OnceLock;
+
+use async_trait::async_trait;
+use forgegate_core::provider::Connection;
+use forgegate_core::transport::{Method, Reply, Request, Url};
+use forgegate_core::{
+    Comment, Context, Error, ErrorKind, Fetched, Issue, IssueFilter, IssueState, IssueUpdate, MaxAge, NewIssue, Page,
+    RateLimitInfo, Result, Tracker,
+};
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use crate::key::{IssueKey, is_project_key};
+use crate::{adf, jql, limits, wire};
+
+/// The most ids that a search takes in `reconcileIssues`.
+const MOST_RECONCILED: usize = 50;
+
+pub(crate) struct JiraTracker {
+    connection: Connection,
+    project: String,
+    /// The root of the site's web pages.
+    site: OnceLock<String>,
+    /// The issues last written. The search index lags, so searches ask Jira to read these afresh.
+    written: Mutex<VecDeque<u64>>,
+}
+
+impl JiraTracker {
+    pub(crate) fn new(connection: Connection, project: &str) -> Result<Self> {
+        if !is_project_key(project) {
+            let message =
+                format!("{project:?} is not a Jira project key; set the tracker's `project` to one, such as ENG");
+            return Err(Error::new(ErrorKind::Config, message));
+        }
+        Ok(Self { connection, project: project.to_ascii_uppercase(), site: OnceLock::new(), written: Mutex::default() })
+    }
+
+    /// A bare number is one of this project's, and never Jira's numeric id, which could be any project's.
+    fn key(&self, id: &str) -> Result<String> {
+        let key = IssueKey::parse(id).or_else(|| IssueKey::parse(&format!("{}-{id}", self.project)));
+        let invalid = || Error::new(ErrorKind::InvalidInput, format!("{id:?} is not an issue key, such as ENG-42"));
+        key.map(|key| key.to_string()).ok_or_else(invalid)
+    }
+
+    fn url(&self, path: &[&str]) -> Result<Url> {
+        self.connection.url(["rest", "api", "3"].iter().chain(path))
+    }
+
+    async fn fetch(&self, context: &Context, request: Request) -> Result<Reply> {
+        let reply = self.connection.send(context, request).await?;
+        if limits::is_login_refused(&reply) {
+            let error = Error::new(ErrorKind::Unauthorized, "Jira rejected the token; an API token is `email:token`");
+            let request_id = self.connection.error_for(&reply).request_id().map(str::to_owned);
+            return Err(error.with_status(reply.status.as_u16()).with_request_id(request_id));
+        }
+        if reply.status.is_success() { Ok(reply) } else { Err(self.connection.error_for(&reply)) }
+    }
+
+    async fn get<T: DeserializeOwned>(
+        &self,
+        context: &Context,
+        path: &[&str],
+        query: Option<(&str, &str)>,
+    ) -> Result<Fetched<T>> {
+        let mut url = self.url(path)?;
+        if let Some((name, value)) = query {
+            url.query_pairs_mut().append_pair(name, value);
+        }
+        let reply = self.fetch(context, Request::get(url)).await?;
+        Ok(reply.fetched(reply.json()?))
+    }
+
+    async fn send(&self, context: &Context, method: Method, path: &[&str], body: Value) -> Result<Reply> {
+        self.fetch(context, Request::json(method, self.url(path)?, &body)).await
+    }
+
+    async fn read(&self, context: &Context, key: &str) -> Result<Fetched<wire::Issue>> {
+        self.get(context, &["issue", key], Some(("fields", &wire::FIELDS.join(",")))).await
+    }
+
+    async fn site(&self, context: &Context) -> Result<Site<'_>> {
+        if let Some(site) = self.site.get() {
+            return Ok(Site(site));
+        }
+        let base_url = self.connection.base_url();
+        // `api.atlassian.com` serves no pages, and only Jira knows which site a cloud id stands for.
+        let site = if base_url.path().starts_with("/ex/jira/") {
+            self.get::<wire::ServerInfo>(context, &["serverInfo"], None).await?.value.base_url
+        } else {
+            base_url.to_string()
+        };
+        Ok(Site(self.site.get_or_init(|| site.trim_end_matches('/').to_owned())))
+    }
+
+    /// The account id of `user`, who is named by that id, by a display name or by an email address.
+    async fn account_id(&self, context: &Context, user: Option<&str>) -> Result<Option<String>> {
+        let Some(user) = user else { return Ok(None) };
+        let is_old_id = user.len() == 24 && user.chars().all(|c| c.is_ascii_hexdigit());
+        if is_old_id || (user.contains(':') && !user.contains(' ')) {
+            return Ok(Some(user.to_owned()));
+        }
+        let found = self.get::<Vec<wire::User>>(context, &["user", "search"], Some(("query", user))).await?.value;
+        let mut ids = found.into_iter().filter(|it| it.is_called(user)).filter_map(|it| it.account_id);
+        let problem = match (ids.next(), ids.next()) {
+            (Some(id), None) => return Ok(Some(id)),
+            (None, _) => "no Jira user is",
+            _ => "several Jira users are",
+        };
+        Err(Error::new(ErrorKind::InvalidInput, format!("{problem} called {user:?}; give an account id")))
+    }
+
+    async fn transition(&self, context: &Context, key: &str, state: IssueState) -> Result<Value> {
+        let query = Some(("expand", "transitions.fields"));
+        let offered = self.get::<wire::Transitions>(context, &["issue", key, "transitions"], query).await?.value;
+        let found = offered.leading_to(state).filter(|_| state != IssueState::Unknown);
+        found.ok_or_else(|| {
+            let message = format!("the workflow offers no transition that takes {key} to the state {state:?}");
+            Error::new(ErrorKind::Unsupported, message)
+        })
+    }
+
+    fn remember(&self, id: &str) {
+        let Ok(id) = id.parse() else { return };
+        let mut written = self.written.lock();
+        written.retain(|&other| other != id);
+        written.push_front(id);
+        written.truncate(MOST_RECONCILED);
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Site<'a>(&'a str);
+
+impl Site<'_> {
+    fn page(self, key: &str) -> String {
+        format!("{}/browse/{key}", self.0)
+    }
+
+    fn issue(self, issue: wire::Issue) -> Issue {
+        let url = self.page(&issue.key);
+        issue.into_model(url)
+    }
+}
+
+/// Every page of a search must reconcile the same issues, so a cursor holds them beside Jira's token.
+fn cursor(reconciled: &[u64], token: &str) -> String {
+    reconciled.iter().map(|id| format!("{id}.")).chain([format!("~{token}")]).collect()
+}
+
+fn parse_cursor(cursor: &str) -> Option<(Vec<u64>, Option<&str>)> {
+    let (ids, token) = cursor.split_once('~')?;
+    let ids = ids.split_terminator('.').take(MOST_RECONCILED).map(|id| id.parse().ok());
+    Some((ids.collect::<Option<_>>()?, Some(token)))
+}
+
+/// An object of the members that have a value.
+fn object<const N: usize>(members: [(&str, Option<Value>); N]) -> Value {
+    members.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+}
+
+#[async_trait]
+impl Tracker for JiraTracker {
+    async fn issue(&self, context: &Context, id: &str) -> Result<Fetched<Issue>> {
+        let (key, site) = (self.key(id)?, self.site(context).await?);
+        Ok(self.read(context, &key).await?.map(|issue| site.issue(issue)))
+    }
+
+    async fn issues(&self, context: &Context, filter: &IssueFilter) -> Result<Fetched<Page<Issue>>> {
+        let (reconciled, token) = match &filter.cursor {
+            Some(cursor) => parse_cursor(cursor)
+                .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "the cursor is not the `next` of a Jira page"))?,
+            None => (self.written.lock().iter().copied().collect(), None),
+        };
+        let (site, assignee) = (self.site(context).await?, self.account_id(context, filter.assignee.as_deref()).await?);
+        let body = object([
+            ("jql", Some(jql::query(&self.project, filter, assignee.as_deref())?.into())),
+            ("fields", Some(json!(wire::FIELDS))),
+            ("maxResults", Some(filter.page_size().into())),
+            ("nextPageToken", token.map(Value::from)),
+            ("reconcileIssues", (!reconciled.is_empty()).then(|| json!(reconciled))),
+        ]);
+        let reply = self.send(context, Method::POST, &["search", "jql"], body).await?;
+        let found: wire::Found = reply.json()?;
+        let next = found.next_page_token.filter(|_| !found.is_last).map(|token| cursor(&reconciled, &token));
+        Ok(reply.fetched(Page::new(found.issues.into_iter().map(|issue| site.issue(issue)).collect(), next)))
+    }
+
+    async fn create_issue(&self, context: &Context, issue: &NewIssue) -> Result<Issue> {
+        let lookup = context.before_write();
+        let (site, assignee) = (self.site(&lookup).await?, self.account_id(&lookup, issue.assignee.as_deref()).await?);
+        let project = self.get::<wire::Project>(&lookup, &["project", &self.project], None).await?.value;
+        let issue_type = project.into_issue_type().ok_or_else(|| {
+            Error::new(ErrorKind::Unsupported, format!("{} has no issue type but epics and subtasks", self.project))
+        })?;
+        // Jira refuses a field that is not on the project's create screen, even an empty one.
+        let fields = object([
+            ("project", Some(json!({"key": self.project}))),
+            ("issuetype", Some(json!({"id": issue_type}))),
+            ("summary", Some(json!(issue.title))),
+            ("description", (!issue.body.is_empty()).then(|| adf::from_text(&issue.body))),
+            ("labels", (!issue.labels.is_empty()).then(|| json!(issue.labels))),
+            ("assignee", assignee.map(|id| json!({"accountId": id}))),
+        ]);
+        let reply = self.send(context, Method::POST, &["issue"], json!({"fields": fields})).await?;
+        let created: wire::Created = reply.json()?;
+        self.remember(&created.id);
+        Ok(match self.read(&lookup, &created.key).await {
+            Ok(read) => site.issue(read.value),
+            // The issue exists, and an error would invite a second one. Only its workflow knows its first state.
+            Err(_) => Issue::builder()
+                .url(site.page(&created.key))
+                .id(created.key)
+                .title(&issue.title)
+                .body(&issue.body)
+                .state(IssueState::Unknown)
+                .labels(issue.labels.clone())
+                .maybe_assignee(issue.assignee.clone())
+                .build(),
+        })
+    }
+
+    async fn update_issue(&self, context: &Context, id: &str, update: &IssueUpdate) -> Result<Issue> {
+        let (key, lookup) = (self.key(id)?, context.before_write());
+        let latest = lookup.clone().with_max_age(MaxAge::Latest);
+        // Whatever can be refused without a write is looked up first.
+        let (site, assignee) = (self.site(&lookup).await?, self.account_id(&lookup, update.assignee.as_deref()).await?);
+        let before = self.read(&latest, &key).await?.value;
+        let transition = match update.state.filter(|&state| state != before.state()) {
+            Some(state) => Some(self.transition(&latest, &before.key, state).await?),
+            None => None,
+        };
+        self.remember(&before.id);
+
+        let additions = update.add_labels.iter().map(|label| json!({"add": label}));
+        let labels: Vec<Value> = additions.chain(update.remove_labels.iter().map(|it| json!({"remove": it}))).collect();
+        if !labels.is_empty() {
+            self.send(context, Method::PUT, &["issue", &before.key], json!({"update": {"labels": labels}})).await?;
+        }
+        if assignee.is_some() || update.unassign {
+            self.send(context, Method::PUT, &["issue", &before.key, "assignee"], json!({"accountId": assignee}))
+                .await?;
+        }
+        // This comes last, because workflows often lock an issue that is done.
+        if let Some(body) = transition {
+            self.send(context, Method::POST, &["issue", &before.key, "transitions"], body).await?;
+        }
+        Ok(site.issue(self.read(&lookup, &key).await?.value))
+    }
+
+    async fn comment(&self, context: &Context, id: &str, body: &str) -> Result<Comment> {
+        let (key, site) = (self.key(id)?, self.site(&context.before_write()).await?);
+        let body = json!({"body": adf::from_text(body)});
+        let posted: wire::Comment =
+            self.send(context, Method::POST, &["issue", &key, "comment"], body).await?.json()?;
+        let url = format!("{}?focusedCommentId={}", site.page(&key), posted.id);
+        Ok(Comment::builder().id(posted.id).body(adf::to_text(&posted.body)).url(url).build())
+    }
+
+    async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {
+        self.connection.known_quota().await
+    }
+}

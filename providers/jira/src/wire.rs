@@ -1,0 +1,240 @@
+//! Jira's JSON, and its mapping to the models.
+
+use std::collections::BTreeMap;
+
+use chrono::DateTime;
+use forgegate_core::IssueState;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::adf;
+
+/// The fields that [`Issue`] reads. A search returns none unless they are named.
+pub(crate) const FIELDS: [&str; 8] =
+    ["summary", "description", "status", "resolution", "labels", "assignee", "reporter", "updated"];
+
+/// Jira has no category for work that was dropped. These words in a status or a resolution are the only hint.
+const CANCELLED: [&str; 9] =
+    ["cancel", "won't", "won’t", "wont", "declined", "rejected", "duplicate", "abandoned", "cannot reproduce"];
+
+#[derive(Deserialize)]
+pub(crate) struct Issue {
+    pub(crate) id: String,
+    pub(crate) key: String,
+    fields: Fields,
+}
+
+#[derive(Deserialize)]
+struct Fields {
+    summary: Option<String>,
+    #[serde(default)]
+    description: Value,
+    status: Option<Status>,
+    resolution: Option<Choice>,
+    labels: Option<Vec<String>>,
+    assignee: Option<User>,
+    reporter: Option<User>,
+    updated: Option<String>,
+}
+
+impl Issue {
+    pub(crate) fn state(&self) -> IssueState {
+        match self.fields.status.as_ref().map_or(IssueState::Unknown, Status::state) {
+            IssueState::Closed if self.fields.resolution.as_ref().is_some_and(Choice::cancels) => IssueState::Cancelled,
+            state => state,
+        }
+    }
+
+    pub(crate) fn into_model(self, url: String) -> forgegate_core::Issue {
+        let (state, fields) = (self.state(), self.fields);
+        // The offset has no colon, so this is not RFC 3339.
+        let updated = fields.updated.and_then(|text| DateTime::parse_from_str(&text, "%Y-%m-%dT%H:%M:%S%.f%#z").ok());
+        forgegate_core::Issue::builder()
+            .id(self.key)
+            .title(fields.summary.unwrap_or_default())
+            .body(adf::to_text(&fields.description))
+            .state(state)
+            .url(url)
+            .labels(fields.labels.unwrap_or_default())
+            .maybe_assignee(fields.assignee.and_then(User::into_name))
+            .maybe_author(fields.reporter.and_then(User::into_name))
+            .maybe_updated_at(updated.map(|time| time.to_utc()))
+            .build()
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Status {
+    #[serde(default)]
+    name: String,
+    status_category: Option<Category>,
+}
+
+#[derive(Deserialize)]
+struct Category {
+    key: String,
+}
+
+impl Status {
+    fn state(&self) -> IssueState {
+        match self.status_category.as_ref().map(|category| category.key.as_str()) {
+            Some("new") => IssueState::Open,
+            Some("indeterminate") => IssueState::InProgress,
+            Some("done") if sounds_cancelled(&self.name) => IssueState::Cancelled,
+            Some("done") => IssueState::Closed,
+            _ => IssueState::Unknown,
+        }
+    }
+}
+
+fn sounds_cancelled(name: &str) -> bool {
+    let name = name.to_lowercase();
+    CANCELLED.iter().any(|word| name.contains(word))
+}
+
+/// A resolution, or another value that a field allows.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+struct Choice {
+    id: String,
+    name: String,
+}
+
+impl Choice {
+    fn cancels(&self) -> bool {
+        sounds_cancelled(&self.name)
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Transitions {
+    transitions: Vec<Transition>,
+}
+
+#[derive(Deserialize)]
+struct Transition {
+    id: String,
+    to: Status,
+    #[serde(default)]
+    fields: Screen,
+}
+
+#[derive(Deserialize, Default)]
+struct Screen {
+    resolution: Option<Allowed>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Allowed {
+    #[serde(default)]
+    allowed_values: Vec<Choice>,
+}
+
+impl Transitions {
+    /// The body of the request that leads to `state`: by a status of that kind, or else by a resolution.
+    pub(crate) fn leading_to(&self, state: IssueState) -> Option<Value> {
+        let is_done = matches!(state, IssueState::Closed | IssueState::Cancelled);
+        let resolution = |transition: &Transition| {
+            let mut allowed = transition.fields.resolution.iter().flat_map(|field| &field.allowed_values);
+            allowed.find(|it| is_done && it.cancels() == (state == IssueState::Cancelled)).map(|it| it.id.clone())
+        };
+        let to = |state| self.transitions.iter().filter(move |transition| transition.to.state() == state);
+        let transition = to(state).next().or_else(|| to(IssueState::Closed).find(|it| resolution(it).is_some()))?;
+        Some(match resolution(transition) {
+            Some(id) => serde_json::json!({"transition": {"id": transition.id}, "fields": {"resolution": {"id": id}}}),
+            None => serde_json::json!({"transition": {"id": transition.id}}),
+        })
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct User {
+    pub(crate) account_id: Option<String>,
+    display_name: Option<String>,
+    email_address: Option<String>,
+}
+
+impl User {
+    fn into_name(self) -> Option<String> {
+        self.display_name.or(self.account_id)
+    }
+
+    /// Whether a search for `name`, which also matches prefixes, found this user by all of it.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        let same = |known: &Option<String>| known.as_ref().is_some_and(|it| it.to_lowercase() == name.to_lowercase());
+        // Most users hide their address, and are then found only by the whole of it.
+        let is_hidden = name.contains('@') && self.email_address.as_ref().is_none_or(String::is_empty);
+        same(&self.display_name) || same(&self.email_address) || is_hidden
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Found {
+    pub(crate) issues: Vec<Issue>,
+    pub(crate) next_page_token: Option<String>,
+    #[serde(default)]
+    pub(crate) is_last: bool,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Project {
+    issue_types: Vec<IssueType>,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", default)]
+struct IssueType {
+    id: String,
+    name: String,
+    subtask: bool,
+    hierarchy_level: i64,
+}
+
+impl Project {
+    /// The id of the type for new issues: Task, or else the first that is neither an epic nor a subtask.
+    pub(crate) fn into_issue_type(self) -> Option<String> {
+        let ordinary = self.issue_types.into_iter().filter(|kind| !kind.subtask && kind.hierarchy_level == 0);
+        ordinary.min_by_key(|kind| kind.name != "Task").map(|kind| kind.id)
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Created {
+    pub(crate) id: String,
+    pub(crate) key: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Comment {
+    pub(crate) id: String,
+    #[serde(default)]
+    pub(crate) body: Value,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ServerInfo {
+    pub(crate) base_url: String,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(rename_all = "camelCase", default)]
+pub(crate) struct Failure {
+    error_messages: Vec<String>,
+    errors: BTreeMap<String, String>,
+    /// The form that `api.atlassian.com` uses.
+    message: Option<String>,
+}
+
+impl Failure {
+    pub(crate) fn into_message(self) -> Option<String> {
+        let by_field = self.errors.into_iter().map(|(field, why)| format!("{field}: {why}"));
+        let parts: Vec<String> = self.error_messages.into_iter().chain(by_field).chain(self.message).collect();
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
+}
