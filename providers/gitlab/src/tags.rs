@@ -39,6 +39,11 @@ pub(crate) fn pipelines(project: &Subject) -> Tag {
     project.item("pipelines")
 }
 
+/// The jobs of one pipeline.
+pub(crate) fn pipeline(project: &Subject, id: u64) -> Tag {
+    project.item(format!("pipeline {id}"))
+}
+
 /// The commit that `name` stands for, unless it is a branch, a tag or too short a hash.
 pub(crate) fn commit(project: &Subject, name: &str) -> Option<Tag> {
     (name.len() >= 12 && name.bytes().all(|byte| byte.is_ascii_hexdigit())).then(|| project.commit(name))

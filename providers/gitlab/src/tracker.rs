@@ -56,7 +56,7 @@ impl Tracker for Project {
         let query = [
             ("state", Some(state.to_owned())),
             ("labels", Some(label_list(&filter.labels)?).filter(|labels| !labels.is_empty())),
-            ("assignee_username", filter.assignee.clone()),
+            ("assignee_username", filter.assignee.as_ref().map(|name| name.trim_start_matches('@').to_owned())),
             ("search", filter.search.clone()),
             ("per_page", Some(filter.page_size().to_string())),
             ("page", filter.cursor.clone()),
@@ -102,7 +102,7 @@ impl Tracker for Project {
         }
         // GitLab refuses an update that changes nothing.
         if changes.is_empty() {
-            return Ok(self.issue(context, id).await?.value);
+            return Ok(self.issue(&context.before_write(), id).await?.value);
         }
         Ok(self.write::<wire::Issue>(context, Method::PUT, &[ISSUES, &iid], &changes.into()).await?.into())
     }

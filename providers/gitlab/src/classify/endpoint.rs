@@ -22,11 +22,12 @@ pub(super) fn name(route: &[&str]) -> String {
     let (mut name, mut previous) = (String::from("/api/v4"), "");
     for &segment in route.iter().take(MOST_SEGMENTS) {
         let is_word = !BEFORE_NAMES.contains(&previous) && WORDS.split(' ').any(|word| word == segment);
-        let segment = if is_word { segment } else { PLACEHOLDER };
-        if is_word || previous != PLACEHOLDER {
-            name.extend(["/", segment]);
+        // A route that we do not know must not share a name, and so a cooldown, with its parent.
+        if !is_word && previous == PLACEHOLDER {
+            return name + "/{rest}";
         }
-        previous = segment;
+        previous = if is_word { segment } else { PLACEHOLDER };
+        name.extend(["/", previous]);
     }
     name
 }

@@ -114,7 +114,12 @@ fn read(root: &Field) -> Vec<Tag> {
 fn read_in(project: &Subject, field: &Field) -> Vec<Tag> {
     let leads_elsewhere =
         |below: &Field| ["ssues", "ergeRequests", "orkItem"].iter().any(|part| below.name().contains(part));
+    let leaves_project = |below: &Field| {
+        matches!(below.name(), "group" | "namespace" | "author" | "assignees" | "reviewers")
+            && below.descendants().any(leads_elsewhere)
+    };
     match (field.name(), iid(field.argument("iid"))) {
+        _ if field.descendants().any(leaves_project) => vec![Tag::everything()],
         _ if field.children().is_empty() && !field.name().ends_with("Count") => vec![project.whole()],
         _ if field.descendants().any(leads_elsewhere) => vec![project.listing()],
         ("issue", Some(iid)) => vec![project.item(ItemKind::Issue.key(iid))],

@@ -17,8 +17,11 @@ use crate::limits::BUDGET;
 pub(crate) fn classify(base_url: &Url, request: &Request) -> Result<Plan> {
     let path = request.url.path();
     let path = path.strip_prefix(base_url.path().trim_end_matches('/')).unwrap_or(path);
+    // `.json` names the format, unless it ends the name of a project.
+    let is_route = |path: &&str| path.rsplit('/').nth(1) != Some("projects") || !path.contains('%');
     // Split before decoding, since a project's path is one segment.
-    let segments = path.strip_suffix(".json").unwrap_or(path).split('/').filter(|segment| !segment.is_empty());
+    let segments =
+        path.strip_suffix(".json").filter(is_route).unwrap_or(path).split('/').filter(|segment| !segment.is_empty());
     let segments: Vec<Cow<'_, str>> = segments.map(|segment| percent_decode_str(segment).decode_utf8_lossy()).collect();
     let mut plan = match segments.iter().map(AsRef::as_ref).collect::<Vec<_>>().as_slice() {
         ["api", "graphql"] => graphql::plan(request)?,

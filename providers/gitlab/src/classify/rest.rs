@@ -81,6 +81,9 @@ fn read_in(project: &Subject, route: &[&str]) -> (DataClass, Vec<Tag>) {
     }
     let (class, tag) = match route {
         [] => (DataClass::Metadata, project.whole()),
+        ["pipelines", id, "jobs" | "bridges"] if let Ok(id) = id.parse() => {
+            (DataClass::Checks, tags::pipeline(project, id))
+        }
         ["pipelines" | "jobs", ..] => (DataClass::Checks, tags::pipelines(project)),
         ["repository", "commits", name, "statuses"] => {
             (DataClass::Checks, tags::commit(project, name).unwrap_or_else(|| project.listing()))

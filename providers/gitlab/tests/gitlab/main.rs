@@ -1,0 +1,12 @@
+//! The GitLab provider, through a real engine and over a simulated GitLab.
+#![cfg(test)]
+
+mod batching;
+mod conformance;
+mod credentials;
+mod interpret;
+mod limits;
+mod models;
+mod proxy;
+mod recorded;
+mod rig;
