@@ -118,12 +118,14 @@ impl Inner {
             drop(exchange.stream.take());
             return Findings { was_too_heavy: true, ..self.send_halves(sent.members, is_paced, Vec::new()).await };
         }
-        // These are about the server or the credential, so each member would have got the same.
+        // These are about the server or the credential, so each member would have got the same, unless they name one.
+        let split = batch.split(&exchange.reply.body);
+        let names_nobody = matches!(&split, Split::Spoiled { suspects } if suspects.is_empty());
         let is_everyones = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&exchange.reply.status);
-        if exchange.verdict == Verdict::Transient || is_everyones {
+        if names_nobody && (exchange.verdict == Verdict::Transient || is_everyones) {
             return sent.answer(|_, _| part(exchange.reply.clone(), exchange.verdict.clone()));
         }
-        let mut bodies = match batch.split(&exchange.reply.body) {
+        let mut bodies = match split {
             Split::Answers(bodies) if exchange.reply.status == StatusCode::OK => bodies,
             Split::Answers(_) => return self.send_halves(sent.members, is_paced, Vec::new()).await,
             Split::Spoiled { suspects } => return self.send_halves(sent.members, is_paced, suspects).await,
