@@ -19,7 +19,7 @@ fn label(name: &str) -> Value {
 }
 
 /// The labels called `names` that an issue of the team can have: its own, and the workspace's.
-pub(crate) fn labels(team_key: &str, names: &[&String]) -> Value {
+pub(crate) fn labels(team_key: &str, names: &[String]) -> Value {
     let names: Vec<Value> = names.iter().map(|name| label(name)).collect();
     json!({ "and": [{ "or": names }, { "or": [{ "team": team(team_key) }, { "team": { "null": true } }] }] })
 }

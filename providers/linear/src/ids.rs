@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use forgegate_core::Context;
 use forgegate_core::provider::{Subject, Tag};
 use sha2::{Digest, Sha256};
 use uuid::Uuid;
@@ -46,9 +45,10 @@ pub(crate) fn is_team_key(text: &str) -> bool {
 }
 
 /// The id for something new under `parent`. One idempotency key gives one id, which Linear inserts only once.
-pub(crate) fn client_id(context: &Context, parent: &str) -> Uuid {
-    let Some(key) = context.idempotency_key() else { return Uuid::new_v4() };
-    let hash = Sha256::digest(format!("forgegate\n{parent}\n{key}"));
+///
+/// Many workspaces have a team `ENG` and a key `1`, so the team's UUID keeps their ids apart.
+pub(crate) fn client_id(team_id: &str, parent: &str, key: &str) -> Uuid {
+    let hash = Sha256::digest(format!("forgegate\n{team_id}\n{parent}\n{key}"));
     // Linear takes only version 4, so the hash is given that shape.
     uuid::Builder::from_random_bytes(hash.first_chunk().copied().unwrap_or_default()).into_uuid()
 }

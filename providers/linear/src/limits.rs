@@ -73,10 +73,14 @@ pub(crate) fn interpret(plan: &Plan, reply: &Reply, now: DateTime<Utc>) -> Inter
     interpretation.maybe_request_id(reply.header("x-request-id").map(str::to_owned)).build()
 }
 
-/// Whether one of several mutations was refused, after those before it had taken effect.
+/// Whether a write was refused after it had taken effect: at a later mutation, or at a field of the first one's result.
 fn may_be_partly_applied(plan: &Plan, refusal: Option<&Fault>) -> bool {
-    let Some(key) = refusal.and_then(Fault::root_key).filter(|_| plan.access == Access::Write) else { return false };
-    plan.operation.as_ref().and_then(|operation| operation.fields().first()).is_none_or(|it| it.response_key() != key)
+    let first = plan.operation.as_ref().and_then(|operation| operation.fields().first());
+    match refusal.filter(|_| plan.access == Access::Write).map(Fault::path) {
+        None | Some([]) => false,
+        Some([root]) => first.is_none_or(|first| root != first.response_key()),
+        Some(_) => true,
+    }
 }
 
 fn readings(reply: &Reply) -> Vec<Reading> {

@@ -1,10 +1,12 @@
 //! One team's way to the API, and the lookups that turn names into Linear's ids.
 
+use std::collections::BTreeSet;
+
 use forgegate_core::provider::Connection;
 use forgegate_core::transport::{Method, Request};
 use forgegate_core::{Context, Error, ErrorKind, Fetched, IssueState, MaxAge, Result, Source};
 use graphql_client::GraphQLQuery;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::filter;
 use crate::ids::{IssueId, is_team_key};
@@ -96,31 +98,22 @@ impl Team {
         self.look_up::<Users, _>(context, || users::Variables { filter: filter::user(name) }, pick).await
     }
 
-    /// The ids of the labels to add, which must exist, and of those to remove, which need not.
-    pub(crate) async fn label_ids(
-        &self,
-        context: &Context,
-        key: &str,
-        added: &[String],
-        removed: &[String],
-    ) -> Result<(Vec<Value>, Vec<Value>)> {
-        let names: Vec<&String> = added.iter().chain(removed).collect();
+    /// The ids of the labels called `names`, which must exist in team `key` or in the workspace.
+    pub(crate) async fn label_ids(&self, context: &Context, key: &str, names: &[String]) -> Result<Vec<String>> {
         if names.is_empty() {
-            return Ok((Vec::new(), Vec::new()));
+            return Ok(Vec::new());
         }
         let pick = |found: labels::ResponseData| {
-            let labels = found.issue_labels.nodes;
             let id = |name: &String| {
-                let label = labels.iter().find(|label| is_same(&label.name, name));
+                let label = found.issue_labels.nodes.iter().find(|label| is_same(&label.name, name));
                 label
-                    .map(|it| json!(it.id))
+                    .map(|it| it.id.clone())
                     .ok_or_else(|| invalid(format!("Linear's team {key} has no label {name:?}")))
             };
-            Ok((added.iter().map(id).collect::<Result<_>>()?, removed.iter().flat_map(id).collect()))
+            let ids: BTreeSet<String> = names.iter().map(id).collect::<Result<_>>()?;
+            Ok(ids.into_iter().collect())
         };
-        // An old answer that lacks a label to remove would leave that label on the issue, with no error.
-        let context = if removed.is_empty() { context.clone() } else { context.clone().with_max_age(MaxAge::Latest) };
-        self.look_up::<Labels, _>(&context, || labels::Variables { filter: filter::labels(key, &names) }, pick).await
+        self.look_up::<Labels, _>(context, || labels::Variables { filter: filter::labels(key, names) }, pick).await
     }
 }
 
@@ -129,7 +122,7 @@ pub(crate) fn only_team(found: teams::ResponseData, key: &str) -> Result<teams::
     team.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("Linear has no team {key} that this token can see")))
 }
 
-fn is_same(a: &str, b: &str) -> bool {
+pub(crate) fn is_same(a: &str, b: &str) -> bool {
     a.to_lowercase() == b.to_lowercase()
 }
 

@@ -4,10 +4,11 @@ use forgegate_core::{
     RateLimitInfo, Result, StateFilter, Tracker,
 };
 use serde_json::{Map, Value, json};
+use uuid::Uuid;
 
 use crate::filter;
 use crate::ids::{IssueId, client_id};
-use crate::team::{Team, only_team};
+use crate::team::{Team, is_same, only_team};
 use crate::wire::{
     CommentById, CreateComment, CreateIssue, Issues, Teams, UpdateIssue, comment_by_id, create_comment, create_issue,
     issues, teams, update_issue,
@@ -25,13 +26,27 @@ impl Team {
         })
     }
 
-    /// The key of the issue's own team, whose states and labels apply to it.
-    async fn team_of(&self, context: &Context, id: &IssueId) -> Result<String> {
-        let identifier = match id {
-            IssueId::Identifier { team, .. } => return Ok(team.clone()),
-            IssueId::Uuid(_) => self.find(&context.before_write(), id).await?.value.id,
-        };
-        Ok(identifier.split('-').next().unwrap_or_default().to_owned())
+    /// The id for an issue or a comment that is to be created under `parent`.
+    async fn new_id(&self, context: &Context, parent: &str) -> Result<Uuid> {
+        match context.idempotency_key() {
+            Some(key) => Ok(client_id(&self.id(context).await?, parent, key)),
+            None => Ok(Uuid::new_v4()),
+        }
+    }
+
+    /// The key of the issue's own team, whose states and labels apply to it, and those of `labels` that it has.
+    async fn team_and_labels(
+        &self,
+        context: &Context,
+        id: &IssueId,
+        labels: &[String],
+    ) -> Result<(String, Vec<String>)> {
+        if let (IssueId::Identifier { team, .. }, []) = (id, labels) {
+            return Ok((team.clone(), Vec::new()));
+        }
+        let mut issue = self.find(&latest(context), id).await?.value;
+        issue.labels.retain(|held| labels.iter().any(|label| is_same(label, held)));
+        Ok((issue.id.split('-').next().unwrap_or_default().to_owned(), issue.labels))
     }
 }
 
@@ -39,8 +54,8 @@ fn written(issue: Option<impl Into<Issue>>) -> Result<Issue> {
     issue.map(Into::into).ok_or_else(|| Error::new(ErrorKind::InvalidReply, "Linear's reply to the write has no issue"))
 }
 
-/// The context for reading what an earlier attempt at a write created.
-fn read_back(context: &Context) -> Context {
+/// The context for a read that decides a write, or finds what an earlier attempt at it created.
+fn latest(context: &Context) -> Context {
     context.before_write().with_max_age(MaxAge::Latest)
 }
 
@@ -71,8 +86,8 @@ impl Tracker for Team {
     }
 
     async fn create_issue(&self, context: &Context, issue: &NewIssue) -> Result<Issue> {
-        let id = client_id(context, &self.key);
-        let (labels, _) = self.label_ids(context, &self.key, &issue.labels, &[]).await?;
+        let id = self.new_id(context, &self.key).await?;
+        let labels = self.label_ids(context, &self.key, &issue.labels).await?;
         let assignee = match &issue.assignee {
             Some(name) => Some(self.user_id(context, name).await?),
             None => None,
@@ -88,7 +103,7 @@ impl Tracker for Team {
         match self.run::<CreateIssue>(context, create_issue::Variables { input }).await {
             Ok(created) => written(created.value.issue_create.issue),
             Err(error) if error.kind() == ErrorKind::Conflict => {
-                Ok(self.find(&read_back(context), &IssueId::Uuid(id)).await?.value)
+                Ok(self.find(&latest(context), &IssueId::Uuid(id)).await?.value)
             }
             Err(error) => Err(error),
         }
@@ -96,11 +111,13 @@ impl Tracker for Team {
 
     async fn update_issue(&self, context: &Context, id: &str, update: &IssueUpdate) -> Result<Issue> {
         let (id, mut input) = (self.issue_id(id)?, Map::new());
-        let team = self.team_of(context, &id).await?;
+        // Linear refuses to remove a label that the issue lacks.
+        let (team, held) = self.team_and_labels(context, &id, &update.remove_labels).await?;
         if let Some(state) = update.state {
             input.insert("stateId".to_owned(), self.state_id(context, &team, state).await?.into());
         }
-        let (added, mut removed) = self.label_ids(context, &team, &update.add_labels, &update.remove_labels).await?;
+        let added = self.label_ids(context, &team, &update.add_labels).await?;
+        let mut removed = self.label_ids(context, &team, &held).await?;
         removed.retain(|label| !added.contains(label));
         let labels = [("addedLabelIds", added), ("removedLabelIds", removed)];
         input.extend(
@@ -117,12 +134,12 @@ impl Tracker for Team {
 
     async fn comment(&self, context: &Context, id: &str, body: &str) -> Result<Comment> {
         let issue = self.issue_id(id)?.to_string();
-        let id = client_id(context, &issue).to_string();
+        let id = self.new_id(context, &issue).await?.to_string();
         let input = json!({ "id": id, "issueId": issue, "body": body });
         match self.run::<CreateComment>(context, create_comment::Variables { input }).await {
             Ok(created) => Ok(created.value.comment_create.comment.into()),
             Err(error) if error.kind() == ErrorKind::Conflict => {
-                let found = self.run::<CommentById>(&read_back(context), comment_by_id::Variables { id }).await?;
+                let found = self.run::<CommentById>(&latest(context), comment_by_id::Variables { id }).await?;
                 Ok(found.value.comment.into())
             }
             Err(error) => Err(error),

@@ -136,8 +136,9 @@ impl Fault {
         }
     }
 
-    pub(crate) fn root_key(&self) -> Option<&str> {
-        self.0.pointer("/path/0")?.as_str()
+    /// The field that failed; empty if the request did as a whole.
+    pub(crate) fn path(&self) -> &[Value] {
+        self.0.get("path").and_then(Value::as_array).map_or(&[], Vec::as_slice)
     }
 
     pub(crate) fn is_rate_limit(&self) -> bool {
@@ -149,7 +150,7 @@ impl Fault {
     }
 
     pub(crate) fn refusal(&self) -> Option<Refusal> {
-        let result = self.0.pointer("/extensions/meta/rateLimitResult")?;
+        let result = self.0.pointer("/extensions/meta/rateLimitResult")?.as_object()?;
         let number = |name: &str| result.get(name)?.as_f64().map(|number| number as u64);
         let [requested, remaining, limit, duration] = ["requested", "remaining", "limit", "duration"].map(number);
         Some(Refusal { requested, remaining, limit, duration })

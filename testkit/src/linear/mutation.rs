@@ -20,6 +20,9 @@ pub(super) fn apply(world: &mut World, field: &Field, user: &str) -> Result<Valu
             let issue = world.find("Issue", field.argument("id").and_then(Value::as_str).unwrap_or_default())?;
             let mut labels = items(input.get("labelIds").unwrap_or(member(&issue, "labelIds"))).to_vec();
             let (added, removed) = (items(member(&input, "addedLabelIds")), items(member(&input, "removedLabelIds")));
+            if removed.iter().any(|label| !labels.contains(label)) {
+                return Err(Fault::input("Label not on issue"));
+            }
             labels.retain(|label| !added.contains(label) && !removed.contains(label));
             labels.extend_from_slice(added);
             ("issue", world.update(member(&issue, "id"), merged(input, json!({ "labelIds": labels }))))
