@@ -134,9 +134,10 @@ impl Builder {
         })?;
         let base_url = root_url("base_url", base_url)?;
         let dialect = plugin.dialect(base_url.clone());
+        let mut settings = self.document.settings(name, config);
         let direct = match self.transports.get(name.as_str()) {
             Some(transport) => transport.clone(),
-            None => Arc::new(http_transport(config)?),
+            None => Arc::new(http_transport(config)?.with_idle_timeout(settings.timeout)),
         };
         let tokens = match self.tokens.get(name.as_str()) {
             Some(tokens) => tokens.clone(),
@@ -145,7 +146,6 @@ impl Builder {
                 Arc::new(UsualTokens::new(name, &*plugin, &base_url, is_sole))
             }),
         };
-        let mut settings = self.document.settings(name, config);
         let (engine, front): (_, Arc<dyn Transport>) = match &self.gateway {
             Some(gateway) => {
                 let prefix = gateway_prefix(&root_url("the gateway's URL", gateway)?, name);

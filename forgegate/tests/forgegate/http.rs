@@ -55,19 +55,6 @@ async fn a_request_has_a_user_agent_and_an_empty_write_has_a_length() {
 }
 
 #[tokio::test]
-async fn only_gzip_is_offered_and_it_is_decoded() {
-    const HI: &[u8] = b"\x1f\x8b\x08\0\0\0\0\0\x02\x03\xcb\xc8\x04\0\xac\x2a\x93\xd8\x02\0\0\0";
-    let (simulator, server) = served().await;
-    simulator.replace(1, |_| Some(Answer::new(200, HI).with_header("content-encoding", "gzip")));
-    let mut request = request(Method::GET, &server);
-    request.headers.insert("accept-encoding", "br".parse().unwrap());
-
-    let reply = send(request).await.unwrap().collect(100).await.unwrap();
-    assert_eq!((&*reply.body, reply.header("content-encoding")), (&b"hi"[..], None));
-    assert_eq!(simulator.received()[0].call.header("accept-encoding"), Some("gzip"));
-}
-
-#[tokio::test]
 async fn a_reply_is_read_before_it_has_ended() {
     let (simulator, server) = served().await;
     let (finish, finished) = oneshot::channel::<()>();
@@ -120,16 +107,15 @@ async fn only_a_request_that_never_left_is_unreachable_and_no_error_shows_the_qu
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn https_goes_through_the_proxy_and_loopback_does_not() {
+async fn plain_http_to_loopback_needs_no_certificates_and_never_meets_a_proxy() {
     let (proxy, proxy_server) = served().await;
-    proxy.replace(1, |_| Some(Answer::empty(403)));
-    if has_environment(&[("HTTPS_PROXY", proxy_server.url().as_str()), ("HTTP_PROXY", proxy_server.url().as_str())]) {
-        let error = send(Request::get("https://probe.test/".parse().unwrap())).await.unwrap_err();
-        assert_eq!(error.kind(), ErrorKind::Unreachable);
-        let (_simulator, server) = served().await;
+    let no_certificates = tempfile::NamedTempFile::new().unwrap();
+    let variables =
+        [("HTTP_PROXY", proxy_server.url().as_str()), ("SSL_CERT_FILE", no_certificates.path().to_str().unwrap())];
+    if has_environment(&variables) {
+        let (simulator, server) = served().await;
         assert_eq!(send(request(Method::GET, &server)).await.unwrap().status, 200);
-    } else {
-        let methods: Vec<_> = proxy.received().into_iter().map(|received| received.call.method).collect();
-        assert_eq!(methods, [Method::CONNECT]);
+        assert_eq!(simulator.totals().calls, 1);
     }
+    assert_eq!(proxy.totals().calls, 0);
 }

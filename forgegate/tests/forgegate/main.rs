@@ -3,8 +3,10 @@
 
 mod config;
 mod http;
+mod https;
 mod mistakes;
 mod poll;
 mod protocol;
 mod support;
+mod tls;
 mod tokens;

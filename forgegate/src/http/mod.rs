@@ -1,3 +1,5 @@
+mod gzip;
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -13,16 +15,24 @@ use url::Host;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const LARGEST_DECODED: u64 = 1 << 30;
+/// HTTP/2 puts every request on one connection, so a dead one must be found and replaced.
+const PING_INTERVAL: Duration = Duration::from_secs(20);
+/// A download that nobody reads holds its stream's window. The connection's has room for hundreds of those.
+const STREAM_WINDOW: u32 = 1 << 20;
+const CONNECTION_WINDOW: u32 = 512 << 20;
 const USER_AGENT: &str = concat!("forgegate/", env!("CARGO_PKG_VERSION"));
 
 /// The HTTP client beneath an engine. It has no cache or budget, follows no redirect and repeats nothing.
 ///
 /// It gives up after 10 s of connecting or 60 s of silence, so a transfer may take any time while it moves. It decodes
-/// gzip, and honours `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`; loopback never goes through a proxy.
+/// gzip, up to 1 GiB, and honours `HTTPS_PROXY`, `HTTP_PROXY`, `ALL_PROXY` and `NO_PROXY`. Plain HTTP to loopback, as
+/// to a gateway, never goes through a proxy, which would see its tokens.
 #[derive(Clone)]
 pub struct HttpTransport {
     roots: Vec<Certificate>,
     idle_timeout: Duration,
+    largest_decoded: u64,
     // Making a client reads the system's certificates, which an unused upstream should not pay for.
     remote: OnceLock<Result<Client>>,
     loopback: OnceLock<Result<Client>>,
@@ -31,7 +41,8 @@ pub struct HttpTransport {
 impl HttpTransport {
     /// A client that trusts the system's certificates.
     pub fn new() -> Self {
-        Self { roots: Vec::new(), idle_timeout: IDLE_TIMEOUT, remote: OnceLock::new(), loopback: OnceLock::new() }
+        let (roots, remote, loopback) = Default::default();
+        Self { roots, idle_timeout: IDLE_TIMEOUT, largest_decoded: LARGEST_DECODED, remote, loopback }
     }
 
     /// A client that also trusts the certificates in `pem`. Fails with [`ErrorKind::Config`] if it holds none.
@@ -49,15 +60,29 @@ impl HttpTransport {
         Self { idle_timeout, ..self }
     }
 
+    /// Sets the most bytes that a compressed reply may decode to. Past it, the body fails with [`ErrorKind::TooLarge`].
+    #[must_use]
+    pub fn with_largest_decoded(self, largest_decoded: u64) -> Self {
+        Self { largest_decoded, ..self }
+    }
+
     fn client(&self, is_loopback: bool) -> Result<Client> {
         let make = || {
             let builder = Client::builder()
                 .redirect(reqwest::redirect::Policy::none())
                 .retry(reqwest::retry::never())
                 .connect_timeout(CONNECT_TIMEOUT)
-                .user_agent(USER_AGENT)
-                .tls_certs_merge(self.roots.clone());
-            let builder = if is_loopback { builder.no_proxy() } else { builder };
+                .http2_keep_alive_interval(PING_INTERVAL)
+                .http2_initial_stream_window_size(STREAM_WINDOW)
+                .http2_initial_connection_window_size(CONNECTION_WINDOW)
+                .no_gzip()
+                .user_agent(USER_AGENT);
+            // Plain HTTP needs no certificates, so it also works on a machine that has none.
+            let builder = if is_loopback {
+                builder.no_proxy().tls_certs_only([])
+            } else {
+                builder.tls_certs_merge(self.roots.clone())
+            };
             let failure = |error| format!("cannot set up TLS: {}; are CA certificates installed?", root_cause(&error));
             builder.build().map_err(|error| Error::new(ErrorKind::Config, failure(error)))
         };
@@ -66,7 +91,8 @@ impl HttpTransport {
 
     /// Sends `request` to a server that may think for `patience`, beyond the idle timeout, before it answers.
     pub(crate) async fn exchange(&self, request: Request, patience: Duration) -> Result<Response> {
-        let (host, client) = (host_of(&request.url), self.client(is_loopback(&request.url))?);
+        let (host, client) = (host_of(&request.url), self.client(is_plain_loopback(&request.url))?);
+        let is_range = request.headers.contains_key(header::RANGE);
         let progress = Arc::new(Notify::new());
         let mut sending = std::pin::pin!(client.execute(outgoing(request, progress.clone())));
         // reqwest's own read timeout would also run while an upload is still making progress.
@@ -77,13 +103,15 @@ impl HttpTransport {
                 () = sleep(self.idle_timeout.saturating_add(patience)) => return Err(silence(&host)),
             }
         };
-        let (status, headers) = (response.status(), std::mem::take(response.headers_mut()));
+        let (status, mut headers) = (response.status(), std::mem::take(response.headers_mut()));
         let idle_timeout = self.idle_timeout;
         let chunks = stream::try_unfold((response, host), move |(mut response, host)| async move {
             let chunk = timeout(idle_timeout, response.chunk()).await.map_err(|_| silence(&host))?;
             Ok(chunk.map_err(|error| failure(&host, error))?.map(|chunk| (chunk, (response, host))))
         });
-        Ok(Response::new(status, headers, Body::stream(chunks)))
+        let body = Body::stream(chunks);
+        let body = if is_range { body } else { gzip::decode(&mut headers, body, self.largest_decoded) };
+        Ok(Response::new(status, headers, body))
     }
 }
 
@@ -98,10 +126,8 @@ fn outgoing(request: Request, progress: Arc<Notify>) -> reqwest::Request {
     let Request { method, url, mut headers, body, .. } = request;
     headers.remove(header::HOST);
     // Replies are read and shared, so only the encoding that this client decodes is offered. A range of it is no use.
-    headers.remove(header::ACCEPT_ENCODING);
-    if headers.contains_key(header::RANGE) {
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    }
+    let encoding = if headers.contains_key(header::RANGE) { "identity" } else { "gzip" };
+    headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static(encoding));
     let body = match body.as_bytes() {
         Some(bytes) => {
             headers.remove(header::TRANSFER_ENCODING);
@@ -120,8 +146,9 @@ fn outgoing(request: Request, progress: Arc<Notify>) -> reqwest::Request {
     request
 }
 
-fn is_loopback(url: &Url) -> bool {
+fn is_plain_loopback(url: &Url) -> bool {
     match url.host() {
+        _ if url.scheme() != "http" => false,
         Some(Host::Ipv4(address)) => address.is_loopback(),
         Some(Host::Ipv6(address)) => address.is_loopback(),
         host => host == Some(Host::Domain("localhost")),
@@ -143,7 +170,9 @@ fn failure(host: &str, error: reqwest::Error) -> Error {
     } else {
         (ErrorKind::Interrupted, "got no whole reply from")
     };
-    Error::new(kind, format!("{what} {host}: {}", root_cause(&error))).with_source(error)
+    let cause = root_cause(&error);
+    let advice = if cause.contains("UnknownIssuer") { "; if it has a private CA, name that in `ca_file`" } else { "" };
+    Error::new(kind, format!("{what} {host}: {cause}{advice}")).with_source(error)
 }
 
 fn silence(host: &str) -> Error {
