@@ -3,3 +3,9 @@
 pub mod print;
 pub mod simulated;
 pub mod tickets;
+
+/// Compiles the code in the manual.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/add-a-provider.md")]
+struct Manual;

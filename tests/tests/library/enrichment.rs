@@ -40,7 +40,6 @@ async fn twenty_cold_pulls_cost_at_most_three_requests_and_then_none() {
         assert_eq!(pull.summary.unwrap().value.title, github.state().world.item(REPO, pull.number).unwrap().title);
     }
     let cold = github.totals();
-    println!("{cold:?}");
     assert!(cold.calls <= 3 && github.received().iter().all(|it| it.url.path() == "/graphql"), "{cold:?}");
     all().await;
     assert_eq!(github.totals(), cold);

@@ -3,6 +3,7 @@
 
 mod caching;
 mod enrichment;
+mod manual;
 mod mocks;
 mod support;
 mod watch;
