@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod config;
+mod github_tokens;
 mod http;
 mod https;
 mod mistakes;

@@ -7,6 +7,7 @@ mod clients;
 mod forge;
 mod gh;
 mod harness;
+mod library;
 mod lifecycle;
 mod proxy;
 mod pulls;

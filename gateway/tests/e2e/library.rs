@@ -1,0 +1,102 @@
+//! Apps that share a running gateway's cache and budget through the library.
+
+use std::time::Duration;
+
+use forgegate::provider::headers::next_link;
+use forgegate::{
+    CheckStatus, Context, ErrorKind, Forgegate, IssueState, IssueUpdate, MergeState, Pace, Poller, Project,
+    ProjectConfig, Source, UpstreamConfig, enrich,
+};
+use forgegate_testkit::github::{ACCOUNT, GitHub, OTHER_TOKEN, Resource};
+use forgegate_testkit::{Server, Simulator};
+use serde_json::{Value, json};
+
+use crate::harness::{Gateway, Home, TOKEN};
+use crate::scripted::config;
+
+struct Shared {
+    github: Simulator<GitHub>,
+    servers: [Server; 2],
+    gateway: Gateway,
+    _home: Home,
+}
+
+impl Shared {
+    /// An Enterprise Server, whose GraphQL lies outside its REST root, behind a gateway.
+    async fn start() -> Self {
+        let github = GitHub::default().start_at("https://github.test/api/v3".parse().unwrap());
+        let servers = [github.serve().await.unwrap(), github.serve_storage().await.unwrap()];
+        let home = Home::new(config(&servers[0], json!({})));
+        Self { github, servers, gateway: home.serve().await, _home: home }
+    }
+
+    /// A new app, which has nothing in common with the others but the gateway.
+    fn app(&self, token: &str) -> Project {
+        let builder = Forgegate::builder()
+            .upstream("github", UpstreamConfig::new("github").base_url(self.servers[0].url().as_str()))
+            .project("app", ProjectConfig::new().scm("github", "octo/app").tracker("github", "octo/app"));
+        builder.token("github", token).gateway(&self.gateway.origin).build().unwrap().project("app").unwrap().clone()
+    }
+}
+
+#[tokio::test]
+async fn apps_of_one_token_share_answers_and_all_see_each_others_writes() {
+    let (shared, context) = (Shared::start().await, Context::new("app-1"));
+    let read = async |token| shared.app(token).tracker().unwrap().issue(&context, "9").await.unwrap();
+    assert_eq!(read(TOKEN).await.source(), Source::Upstream);
+    let again = read(TOKEN).await;
+    assert_eq!((again.source(), again.ttl().as_secs(), shared.github.totals().calls), (Source::Cache, 60, 1));
+    assert_eq!(read(OTHER_TOKEN).await.source(), Source::Upstream);
+    assert_eq!(shared.gateway.api("/api/status").await["actors"][0]["actor"], "app-1");
+
+    let update = IssueUpdate::builder().state(IssueState::Closed).build();
+    shared.app(OTHER_TOKEN).tracker().unwrap().update_issue(&context, "9", &update).await.unwrap();
+    assert_eq!(read(TOKEN).await.value.state, IssueState::Closed);
+}
+
+#[tokio::test]
+async fn a_limit_that_one_app_met_stops_the_others_unsent() {
+    let (shared, context) = (Shared::start().await, Context::default());
+    let pull = enrich(&*shared.app(TOKEN).scm().unwrap(), &context, 1).await;
+    assert_eq!((pull.merge_state(), shared.github.totals().calls), (MergeState::Mergeable, 1));
+    shared.github.state().exhaust(ACCOUNT, Duration::from_secs(1200));
+    let reset_at = shared.github.state().reset_at(ACCOUNT, Resource::Graphql);
+    shared.app(TOKEN).scm().unwrap().summary(&context, 2).await.unwrap_err();
+
+    let other = shared.app(TOKEN);
+    let scm = &other.scm().unwrap();
+    let mut poller = Poller::new(other.scm_upstream().unwrap(), &context, Duration::from_secs(10));
+    let tick = poller.tick(|context| async move { scm.summary(&context, 3).await }).await;
+    assert_eq!(tick.outcome.unwrap().unwrap_err().rate_limit().unwrap().reset_at, reset_at);
+    assert!(matches!(tick.pace, Pace::Paused { .. }));
+    assert_eq!(shared.github.totals().calls, 2);
+}
+
+#[tokio::test]
+async fn page_links_and_downloads_are_followed() {
+    let (shared, context) = (Shared::start().await, Context::default());
+    let app = shared.app(TOKEN);
+    let connection = app.scm_upstream().unwrap().connection();
+    let mut first = connection.url(["repos", "octo", "app", "pulls"]).unwrap();
+    first.set_query(Some("per_page=3"));
+    let pulls = connection.pages::<Value>(&context, first, |reply| Ok((reply.json()?, next_link(reply)))).await;
+    let pulls = pulls.unwrap().value.items;
+    assert_eq!((pulls.len(), shared.github.totals().calls), (7, 3));
+    assert!(pulls[0]["url"].as_str().unwrap().starts_with(shared.servers[0].url().as_str()), "{}", pulls[0]["url"]);
+
+    let scm = app.scm().unwrap();
+    let checks = scm.checks(&context, 2).await.unwrap().value.items;
+    let failed = checks.iter().find(|check| check.status == CheckStatus::Failed).unwrap();
+    assert!(!scm.check_log(&context, failed).await.unwrap().value.text.is_empty());
+    assert_eq!(shared.github.state().downloads().len(), 1);
+}
+
+#[tokio::test]
+async fn while_the_gateway_is_down_nothing_goes_round_it() {
+    let shared = Shared::start().await;
+    let scm = shared.app(TOKEN).scm().unwrap();
+    shared.gateway.crash().await;
+    let error = scm.comment(&Context::default(), 1, "Hello").await.unwrap_err();
+    assert_eq!((error.kind(), shared.github.totals().calls), (ErrorKind::Unreachable, 0));
+    assert!(error.to_string().ends_with("is the gateway running there?"), "{error}");
+}
