@@ -15,6 +15,10 @@ pub(crate) fn built_in() -> Plugins {
         Arc::new(forgegate_gitlab::GitLab),
         #[cfg(feature = "linear")]
         Arc::new(forgegate_linear::Linear),
+        #[cfg(feature = "jira")]
+        Arc::new(forgegate_jira::Jira),
+        #[cfg(feature = "bitbucket")]
+        Arc::new(forgegate_bitbucket::Bitbucket),
     ];
     plugins.into_iter().map(|plugin| (plugin.name(), plugin)).collect()
 }
