@@ -6,7 +6,7 @@ mod lru;
 mod quota;
 mod ttl;
 
-pub use engine::{Engine, EngineBuilder, Settings};
+pub use engine::{Engine, EngineBuilder, RepositoryMode, Settings};
 pub use ledger::{ActorUsage, CacheOutcome, CallRecord, EndpointUsage, Ledger, Savings, Tally, Usage};
 pub use quota::{CooldownStatus, QuotaManager, QuotaSnapshot, QuotaStatus};
 pub use ttl::TtlCache;

@@ -71,7 +71,8 @@ pub enum MaxAge {
     Ttl,
     /// At most this old, and within its TTL.
     AtMost(Duration),
-    /// This old while the budget is on pace, and at worst the TTL when it is not. Metadata keeps its whole TTL.
+    /// This old while the budget is on pace, and at worst the TTL when it is not. Metadata keeps its whole TTL, and so
+    /// does data whose changes are announced by webhooks.
     Preferably(Duration),
     /// An answer that the provider gave after this call began.
     Latest,

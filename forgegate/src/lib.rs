@@ -16,7 +16,7 @@ pub use builder::Builder;
 pub use config::{Config, ProjectConfig, UpstreamConfig};
 pub use forgegate_cache::{
     ActorUsage, CacheOutcome, CallRecord, CooldownStatus, EndpointUsage, Engine, Ledger, QuotaManager, QuotaStatus,
-    Savings, Settings, Tally, TtlCache, Usage,
+    RepositoryMode, Savings, Settings, Tally, TtlCache, Usage,
 };
 pub use forgegate_core::provider::{Token, TokenSource};
 pub use forgegate_core::*;

@@ -5,8 +5,12 @@ use std::time::Duration;
 use forgegate_tests::fleet::{self, Route, Spread};
 
 const LENGTH: Duration = Duration::from_secs(2 * 3600);
-const ROUTES: [(Route, &str); 3] =
-    [(Route::Direct, "direct"), (Route::PlainCache, "plain cache"), (Route::Forgegate, "Forgegate")];
+const ROUTES: [(Route, &str); 4] = [
+    (Route::Direct, "direct"),
+    (Route::PlainCache, "plain cache"),
+    (Route::Forgegate, "Forgegate"),
+    (Route::Webhooks, "Forgegate with webhooks"),
+];
 
 fn main() {
     let asked: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();

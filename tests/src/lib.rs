@@ -4,3 +4,4 @@
 
 pub mod fleet;
 pub mod gh;
+pub mod hooks;

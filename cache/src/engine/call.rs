@@ -122,7 +122,9 @@ impl<'a> Call<'a> {
                 MaxAge::Ttl => true,
                 MaxAge::AtMost(most) => age < most,
                 MaxAge::Preferably(most) => {
-                    age < most || entry.keep.as_ref().is_some_and(|keep| keep.class == DataClass::Metadata)
+                    age < most
+                        || entry.keep.as_ref().is_some_and(|keep| keep.class == DataClass::Metadata)
+                        || self.engine.hooks.cover(entry, self.began)
                 }
                 _ => false,
             }

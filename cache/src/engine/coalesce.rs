@@ -83,15 +83,18 @@ impl Call<'_> {
             let stream: Body = std::mem::take(&mut request.body);
             request.with_body(stream)
         });
-        let held =
-            engine.entries.get(&self.request.key).filter(|entry| self.request.is_cacheable() && engine.stands(entry));
+        let mut held = engine.entries.get(&self.request.key).filter(|_| self.request.is_cacheable());
+        let is_outdated = held.take_if(|entry| !engine.stands(entry)).is_some();
         let is_repeat = self.request.is_unstorable.load(Relaxed);
         let polled_at = held.map(|entry| entry.departure.at).or(is_repeat.then_some(self.began));
 
         let seat =
             Flight::start(self.request.clone(), self.account.clone(), self.context, self.priority, &engine.clock);
         let (flight, request) = (seat.flight.clone(), Arc::new(copy_of(request)));
-        Ok((seat, Pilot { engine: engine.clone(), flight, request, upload, polled_at, priority: self.priority }))
+        Ok((
+            seat,
+            Pilot { engine: engine.clone(), flight, request, upload, polled_at, is_outdated, priority: self.priority },
+        ))
     }
 }
 

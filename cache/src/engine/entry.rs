@@ -39,6 +39,8 @@ pub(super) struct Keep {
     pub(super) ttl: Duration,
     pub(super) dependencies: Dependencies,
     pub(super) can_revalidate: bool,
+    /// Whether it is about to change by itself, as unknown mergeability is.
+    pub(super) is_unsettled: bool,
 }
 
 impl Entry {

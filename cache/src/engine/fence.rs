@@ -7,8 +7,9 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
-use forgegate_core::provider::{Alias, Part, Subject, Tag};
+use forgegate_core::provider::{Alias, Head, Part, Subject, Tag};
 
+use super::heads::Heads;
 use crate::lru::Lru;
 
 /// Each tag has two of these slots, and counts as bumped only if both are. Sharing can outdate a read early, never late.
@@ -29,13 +30,18 @@ enum Target<'a> {
     /// Every write bumps it.
     AnyWrite,
     In(&'a str, &'a Part),
+    /// Every commit of a repository bumps it, for the reads of a head that we cannot name.
+    AnyCommit(&'a str),
 }
 
 /// What a read depends on.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Dependencies {
     marks: Vec<Mark>,
     pub(super) repositories: Vec<Arc<str>>,
+    pub(super) has_item: bool,
+    /// Whether it may show anything, as a search does.
+    pub(super) is_broad: bool,
 }
 
 #[derive(Clone, PartialEq)]
@@ -49,6 +55,7 @@ pub(super) struct Fence {
     slots: Box<[AtomicU64]>,
     hasher: RandomState,
     aliases: Lru<u64, Meaning>,
+    heads: Heads,
 }
 
 impl Dependencies {
@@ -60,7 +67,8 @@ impl Dependencies {
 impl Fence {
     pub(super) fn new() -> Self {
         let slots = (0..SLOTS).map(|_| AtomicU64::new(0)).collect();
-        Self { count: AtomicU64::new(0), slots, hasher: RandomState::new(), aliases: Lru::new(MOST_ALIASES, |_, _| 1) }
+        let aliases = Lru::new(MOST_ALIASES, |_, _| 1);
+        Self { count: AtomicU64::new(0), slots, hasher: RandomState::new(), aliases, heads: Heads::new() }
     }
 
     pub(super) fn stamp(&self) -> Stamp {
@@ -73,14 +81,17 @@ impl Fence {
     }
 
     pub(super) fn dependencies<'a>(&self, tags: impl IntoIterator<Item = &'a Tag>) -> Dependencies {
-        let mut found = Dependencies { marks: vec![self.mark(Target::AllData)], repositories: Vec::new() };
-        for tag in tags {
-            match self.resolve(tag) {
-                Some((repository, part)) => {
-                    found.marks.extend([&part, &Part::Whole].map(|part| self.mark(Target::In(&repository, part))));
-                    found.repositories.push(repository);
-                }
-                None => found.marks.push(self.mark(Target::AnyWrite)),
+        let mut found = Dependencies { marks: vec![self.mark(Target::AllData)], ..Dependencies::default() };
+        let resolved: Vec<_> = tags.into_iter().map(|tag| self.resolve(tag)).collect();
+        let items = || resolved.iter().flatten().filter_map(|(repository, part)| Some((repository, item_of(part)?)));
+        (found.has_item, found.is_broad) = (items().next().is_some(), resolved.contains(&None));
+        found.marks.extend(found.is_broad.then(|| self.mark(Target::AnyWrite)));
+        for (repository, part) in resolved.iter().flatten() {
+            found.marks.extend([part, &Part::Whole].map(|part| self.mark(Target::In(repository, part))));
+            found.repositories.push(repository.clone());
+            let knows_heads = || found.has_item && items().all(|(of, item)| self.heads.of(of, item).is_some());
+            if *part == Part::UnnamedCommit && !knows_heads() {
+                found.marks.push(self.mark(Target::AnyCommit(repository)));
             }
         }
         found.marks.sort_unstable();
@@ -90,12 +101,37 @@ impl Fence {
         found
     }
 
+    /// Outdates what a write changes. Its commit may be a head that was pushed without our knowledge.
     pub(super) fn bump(&self, tags: &[Tag]) {
-        for tag in tags {
-            match self.resolve(tag) {
-                Some((repository, part)) => self.bump_part(&repository, &part),
+        for (repository, part) in self.bump_announced(tags) {
+            if matches!(part, Part::Commit(_) | Part::UnnamedCommit) {
+                self.bump_targets([Target::In(&repository, &Part::UnnamedCommit)]);
+            }
+        }
+    }
+
+    /// Outdates what a delivery names, and returns that. New heads are announced too, so the known ones are trusted.
+    pub(super) fn bump_announced(&self, tags: &[Tag]) -> Vec<(Arc<str>, Part)> {
+        let resolved: Vec<_> = tags.iter().map(|tag| self.resolve(tag)).collect();
+        for tag in &resolved {
+            match tag {
+                Some((repository, Part::UnnamedCommit)) => self.bump_targets([Target::AnyCommit(repository)]),
+                Some((repository, part @ Part::Commit(commit))) => {
+                    self.bump_part(repository, part);
+                    self.bump_targets([Target::AnyCommit(repository)]);
+                    let pulls = self.heads.pulls_at(repository, commit);
+                    pulls.into_iter().for_each(|pull| self.bump_part(repository, &Part::Item(pull)));
+                }
+                Some((repository, part)) => self.bump_part(repository, part),
                 None => self.bump_targets([Target::AllData]),
             }
+        }
+        resolved.into_iter().flatten().collect()
+    }
+
+    pub(super) fn learn_head(&self, Head { pull, commit, .. }: &Head) {
+        if let (Some((repository, Part::Item(pull))), Part::Commit(commit)) = (self.resolve(pull), &commit.part) {
+            self.heads.learn(&repository, &pull, commit);
         }
     }
 
@@ -145,6 +181,10 @@ impl Fence {
     fn slots_of(&self, Mark(hash): Mark) -> impl Iterator<Item = &AtomicU64> {
         [hash, hash >> 32].into_iter().filter_map(|half| self.slots.get(half as usize % SLOTS))
     }
+}
+
+fn item_of(part: &Part) -> Option<&str> {
+    if let Part::Item(key) = part { Some(key) } else { None }
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! The way of a request: classify, cache, coalesce, batch, retry(admit, send, interpret, settle), store, record.
 
+mod announced;
 mod batch;
 mod call;
 mod classify;
@@ -7,6 +8,7 @@ mod coalesce;
 mod entry;
 mod fence;
 mod flight;
+mod heads;
 mod links;
 mod pilot;
 mod present;
@@ -19,13 +21,15 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use forgegate_core::provider::Dialect;
+use forgegate_core::provider::{Delivery, Dialect};
 use forgegate_core::transport::{Request, Response, Transport, header};
 use forgegate_core::{Clock, Context, Freshness, Priority, RateLimitInfo, Result};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use self::announced::Hooks;
+pub use self::announced::RepositoryMode;
 use self::batch::{Pools, WorkableSize};
 use self::call::Call;
 use self::classify::Classifier;
@@ -71,6 +75,7 @@ struct Inner {
     classifier: Classifier,
     entries: Entries,
     fence: Fence,
+    hooks: Hooks,
     flights: Mutex<Flights>,
     pools: Mutex<Pools>,
     workable_size: WorkableSize,
@@ -99,6 +104,26 @@ impl Engine {
     /// and JSON bodies, start with `link_base` in place of its base URL.
     pub async fn relay(&self, context: &Context, request: Request, link_base: &str) -> Result<Response> {
         self.0.call(context, request, Priority::Job, Some(link_base)).await
+    }
+
+    /// Outdates what a verified webhook says has changed, for every credential.
+    ///
+    /// From then on, the kinds of data that it covers are served up to their TTL to callers that would rather have newer
+    /// data ([`MaxAge::Preferably`](forgegate_core::MaxAge::Preferably)). That ends after a day with no such delivery,
+    /// or as soon as a poll finds a change that none announced.
+    pub fn announce(&self, delivery: &Delivery) {
+        let Inner { fence, hooks, clock, .. } = &*self.0;
+        fence.learn(delivery.aliases.clone());
+        delivery.heads.iter().for_each(|head| fence.learn_head(head));
+        fence.bump_announced(&delivery.tags);
+        if let Some(repository) = &delivery.repository {
+            hooks.note(repository, &delivery.covers, fence, clock.now());
+        }
+    }
+
+    /// The repositories that deliveries have come from, by name. Every other one is polled.
+    pub fn repository_modes(&self) -> Vec<RepositoryMode> {
+        self.0.hooks.modes(self.0.clock.now())
     }
 
     /// Refuses what has not been sent, now and from here on, and waits for what has. The cache still answers.
@@ -152,6 +177,7 @@ impl EngineBuilder {
             classifier: Classifier::new(dialect.clone(), settings.cache_bytes / 2),
             entries: Entries::new(settings.cache_bytes),
             fence: Fence::new(),
+            hooks: Hooks::default(),
             clock: quota.clock().clone(),
             flights: Mutex::default(),
             pools: Mutex::default(),

@@ -9,6 +9,7 @@ use forgegate_core::transport::{Method, Request, StatusCode, header};
 use forgegate_core::{Error, ErrorKind, Priority, Result, TimeExt};
 
 use super::Inner;
+use super::batch::Lane;
 use super::entry::{Departure, Entry};
 use super::flight::{Demand, Flight, Hold, Outcome};
 use super::send::Exchange;
@@ -18,6 +19,10 @@ const RETRIES: u32 = 2;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 /// How long a flight waits for the one that it replaces, so that callers who all want the latest answer share it.
 const SUCCESSION: Duration = Duration::from_millis(250);
+
+/// How long an outdated query waits for a paced batch. One merge outdates a whole fleet's answers, and asking for them
+/// again as first reads would cost a point every 50 ms.
+const LINGER: Duration = Duration::from_secs(2);
 
 /// What came of trying once.
 #[expect(clippy::large_enum_variant, reason = "nearly every attempt is sent")]
@@ -35,6 +40,8 @@ pub(super) struct Pilot {
     pub(super) upload: Option<Request>,
     /// When the answer that we already hold was fetched, which makes this a poll.
     pub(super) polled_at: Option<DateTime<Utc>>,
+    /// Whether a write or a webhook has outdated the answer that we held.
+    pub(super) is_outdated: bool,
     pub(super) priority: Priority,
 }
 
@@ -78,11 +85,23 @@ impl Pilot {
             return Attempt::Again;
         }
 
+        let may_linger = std::mem::take(&mut self.is_outdated) && demand.priority > Priority::Background;
+        if may_linger
+            && flight.account.must_pace(plan, demand.priority, true, &flight.actor)
+            && let Some(mut place) = engine.join_batch(&flight, &self.request, demand, Lane::Lingering)
+        {
+            return match self.unless_revised(demand, tokio::time::timeout(LINGER, place.attempt())).await {
+                Some(Ok(attempt)) => attempt,
+                _ => place.withdraw().await,
+            };
+        }
+
         let is_paced = !flight.request.is_write()
             && flight.account.must_pace(plan, demand.priority, self.polled_at.is_some(), &flight.actor);
+        let lane = if is_paced { Lane::Paced(self.polled_at.unwrap_or(now)) } else { Lane::Ready };
         // A write waits for its lookup, so that is kept out of the slow company of a batch.
         if demand.priority < Priority::Write
-            && let Some(mut place) = engine.join_batch(&flight, &self.request, demand, is_paced, self.polled_at)
+            && let Some(mut place) = engine.join_batch(&flight, &self.request, demand, lane)
         {
             return match self.unless_revised(demand, place.attempt()).await {
                 Some(attempt) => attempt,

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use forgegate_core::Source;
-use forgegate_core::provider::{Access, Lessons, Verdict};
+use forgegate_core::provider::{Access, Head, Lessons, Part, Plan, Tag, Verdict};
 use forgegate_core::transport::{Reply, Request, StatusCode, header};
 use parking_lot::Mutex;
 
@@ -27,7 +27,7 @@ impl Inner {
         let Exchange { reply, stream, verdict, request_id, cost, batch_size, .. } = exchange;
         let plan = &flight.request.plan;
         flight.spend(cost);
-        let (mut reply, source) = match held {
+        let (mut reply, source) = match &held {
             Some(held) if reply.status == StatusCode::NOT_MODIFIED => {
                 (confirmed(&held.reply, &reply), Source::Revalidated)
             }
@@ -42,6 +42,15 @@ impl Inner {
                 if is_whole && verdict == Verdict::Fine && reply.status == StatusCode::OK =>
             {
                 let dependencies = self.fence.dependencies(plan.tags.iter().chain(&lessons.tags));
+                // An answer that is outdated already may name a head that has been replaced.
+                if let Some(head) =
+                    head_in(plan, &lessons.tags).filter(|_| self.fence.stands(&dependencies, departure.stamp))
+                {
+                    self.fence.learn_head(&head);
+                }
+                if let Some(held) = held.filter(|held| held.reply.body != reply.body && lessons.longest_ttl.is_none()) {
+                    self.hooks.doubt(&held, &self.fence, self.clock.now());
+                }
                 let ttl = self.settings.ttl(class, &dependencies.repositories);
                 reply.headers = headers_to_store(&reply.headers);
                 Some(Keep {
@@ -49,6 +58,7 @@ impl Inner {
                     ttl: ttl.min(lessons.longest_ttl.unwrap_or(ttl)),
                     dependencies,
                     can_revalidate: !lessons.distrust_etag,
+                    is_unsettled: lessons.longest_ttl.is_some(),
                 })
             }
             Access::Write => {
@@ -72,6 +82,14 @@ impl Inner {
         }
         let stream = stream.map(|body| Mutex::new(Some(body)));
         Arc::new(Answer { entry, stream, source, batch_size, verdict: verdict.as_str(), is_outage })
+    }
+}
+
+/// The head that a read of one item showed.
+fn head_in(plan: &Plan, learned: &[Tag]) -> Option<Head> {
+    match (plan.tags.as_slice(), learned) {
+        ([pull], [commit @ Tag { part: Part::Commit(_), .. }]) => Some(Head::new(pull.clone(), commit.clone())),
+        _ => None,
     }
 }
 

@@ -89,7 +89,8 @@ pub struct Reading {
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Lessons {
-    /// Tags that the request did not show, such as a pull request's head commit.
+    /// Tags that the request did not show, such as a pull request's head commit. In a read of one item, a single
+    /// commit here is taken to be that item's head.
     pub tags: Vec<Tag>,
     /// What the ids in it stand for.
     pub aliases: Vec<Alias>,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 /// A write outdates the reads that share a tag with it, whatever their credential. Some tags are implied:
 ///
 /// - A write to an item or a commit also changes its repository's [`Part::Listing`].
+/// - A write to a commit also changes the pull requests whose head it is known to be, and [`Part::UnnamedCommit`].
 /// - A write to [`Part::Whole`] changes every part of that repository, and one to [`Tag::everything`] all data.
 /// - A read tagged [`Tag::everything`], such as a search, is outdated by any write that has a tag.
 /// - An id that no reply has explained yet (see [`Alias`]) counts as [`Tag::everything`].
@@ -43,6 +44,8 @@ pub enum Part {
     Item(String),
     /// One commit, with its checks.
     Commit(String),
+    /// For a read of an item: the checks of its head commit, whose hash the answer does not show.
+    UnnamedCommit,
     /// The item that the [`Subject::Id`] stands for, or the listing if it stands for none.
     Identified,
 }
@@ -78,6 +81,11 @@ impl Subject {
     /// One of its issues or pull requests.
     pub fn item(&self, key: impl ToString) -> Tag {
         Tag { subject: self.clone(), part: Part::Item(key.to_string()) }
+    }
+
+    /// Its [`Part::UnnamedCommit`].
+    pub fn unnamed_commit(&self) -> Tag {
+        Tag { subject: self.clone(), part: Part::UnnamedCommit }
     }
 
     /// One of its commits. Only 12 characters of the hash count, so that a short form matches the full one.

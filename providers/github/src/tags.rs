@@ -20,7 +20,7 @@ pub(crate) fn commit(repository: &Subject, reference: &str) -> Option<Tag> {
 
 /// The tag of a read that shows checks without naming their commit, as that of `gh pr checks` does.
 pub(crate) fn unnamed_commit(repository: &Subject) -> Tag {
-    repository.commit("unnamed")
+    repository.unnamed_commit()
 }
 
 /// What a read depends on when it shows the checks of `head`.

@@ -13,11 +13,12 @@ use tokio::time::{Instant, MissedTickBehavior, interval_at, sleep};
 use super::route::Path;
 use super::score::{Score, Version};
 use super::{Figures, REPO, Route};
-use crate::gh;
+use crate::{gh, hooks};
 
 const POLL_INTERVAL: Duration = Duration::from_secs(10);
 const BUILD_TIME: Duration = Duration::from_secs(180);
 const COMMENT_INTERVAL: Duration = Duration::from_secs(30);
+const DELIVERY_TIME: Duration = Duration::from_millis(500);
 const SPIN_PAUSE: Duration = Duration::from_millis(100);
 /// Nothing changes this close to the end, so that a change that was never seen had its chance.
 const QUIET_END: Duration = Duration::from_secs(120);
@@ -25,6 +26,7 @@ const QUIET_END: Duration = Duration::from_secs(120);
 pub(super) struct Stage {
     github: Simulator<GitHub>,
     path: Path,
+    has_webhooks: bool,
     agents: u64,
     began: Instant,
     length: Duration,
@@ -34,7 +36,15 @@ pub(super) struct Stage {
 impl Stage {
     pub(super) fn new(github: Simulator<GitHub>, route: Route, agents: u64, length: Duration) -> Self {
         let path = Path::new(route, github.clone());
-        Self { github, path, agents, began: Instant::now(), length, score: Mutex::default() }
+        Self {
+            github,
+            path,
+            has_webhooks: route == Route::Webhooks,
+            agents,
+            began: Instant::now(),
+            length,
+            score: Mutex::default(),
+        }
     }
 
     /// Runs `gh pr view` and `gh pr checks` on its own pull request.
@@ -75,15 +85,25 @@ impl Stage {
             if self.began.elapsed() + QUIET_END > self.length {
                 return;
             }
-            let mut github = self.github.state();
-            let head = &mut github.world.pull_mut(REPO, number).unwrap().head;
-            if is_built {
-                head.finish(Outcome::Success)
-            } else {
-                head.push()
+            let head = self.change(number, is_built);
+            sleep(DELIVERY_TIME).await;
+            if self.has_webhooks {
+                self.path.announce(&if is_built { hooks::check_ran(&head) } else { hooks::pushed(number, &head) });
             }
-            self.score.lock().changed(number, Version { head: head.sha.clone(), is_built });
         }
+    }
+
+    /// Ends a build or pushes, and returns the head.
+    fn change(&self, number: u64, is_built: bool) -> String {
+        let mut github = self.github.state();
+        let head = &mut github.world.pull_mut(REPO, number).unwrap().head;
+        if is_built {
+            head.finish(Outcome::Success)
+        } else {
+            head.push()
+        }
+        self.score.lock().changed(number, Version { head: head.sha.clone(), is_built });
+        head.sha.clone()
     }
 
     /// Runs `gh pr comment`: a lookup, then the write.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use forgegate_cache::{Engine, QuotaManager, TtlCache};
-use forgegate_core::provider::Plugin;
+use forgegate_core::provider::{Delivery, Plugin};
 use forgegate_core::transport::{Request, Transport};
 use forgegate_core::{Context, MaxAge};
 use forgegate_testkit::Simulator;
@@ -21,6 +21,8 @@ pub enum Route {
     PlainCache,
     /// Through the engine, with the settings that the gateway gives gh.
     Forgegate,
+    /// The same, and a webhook announces each change half a second after it.
+    Webhooks,
 }
 
 pub(super) enum Path {
@@ -37,11 +39,17 @@ impl Path {
             Route::PlainCache => {
                 Self::PlainCache(github, TtlCache::new().with_ttl(Duration::from_secs(30)).with_clock(clock))
             }
-            Route::Forgegate => {
+            Route::Forgegate | Route::Webhooks => {
                 let dialect = forgegate_github::GitHub.dialect(github.base_url().clone());
                 let builder = Engine::builder("github", dialect, Arc::new(github));
                 Self::Engine(builder.quota(QuotaManager::with_clock(clock)).build().unwrap())
             }
+        }
+    }
+
+    pub(super) fn announce(&self, delivery: &Delivery) {
+        if let Self::Engine(engine) = self {
+            engine.announce(delivery);
         }
     }
 

@@ -2,6 +2,7 @@
 
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "the helpers of tests may panic too")]
 
+mod announcements;
 mod batching;
 mod caching;
 mod coalescing;

@@ -93,7 +93,7 @@ pub(super) fn paced(waiting: &mut Waiting, rules: &BatchRules, workable_roots: u
 fn in_turn(polls: &BTreeMap<u64, Member>) -> Vec<u64> {
     const POLLS_A_TURN: usize = 4;
     let mut oldest_first: Vec<_> = polls.iter().collect();
-    oldest_first.sort_by_key(|(_, member)| member.polled_at);
+    oldest_first.sort_by_key(|(_, member)| member.lane);
     let mut taken: HashMap<&str, usize> = HashMap::new();
     let mut rounds: Vec<(usize, u64)> = Vec::with_capacity(polls.len());
     for (&id, member) in oldest_first {

@@ -54,9 +54,27 @@ struct Member {
     load: Load,
     demand: Demand,
     joined_at: DateTime<Utc>,
-    /// When its cached answer was fetched; the oldest is refreshed first.
-    polled_at: DateTime<Utc>,
+    lane: Lane,
     result: oneshot::Sender<Attempt>,
+}
+
+impl Member {
+    fn hold(&self, hold: &Hold) {
+        if let Lane::Paced(_) = self.lane {
+            self.flight.hold(self.demand, hold.clone());
+        }
+    }
+}
+
+/// How a query waits in its pool. They are taken in this order.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Lane {
+    /// It leaves without regard to the pace.
+    Ready,
+    /// It takes the next paced batch if that comes soon, so its callers are not told that it is held back.
+    Lingering,
+    /// It waits for the pace. Its cached answer was fetched at this time, and the oldest is refreshed first.
+    Paced(DateTime<Utc>),
 }
 
 /// A query's place in a pool.
@@ -100,8 +118,7 @@ impl Inner {
         flight: &Arc<Flight>,
         request: &Arc<Request>,
         demand: Demand,
-        is_paced: bool,
-        polled_at: Option<DateTime<Utc>>,
+        lane: Lane,
     ) -> Option<Place> {
         let (rules, classified) = (self.limits.rules.batch.as_ref()?, &flight.request);
         let (load, operation) = (classified.plan.load?, classified.plan.operation.clone()?);
@@ -109,8 +126,8 @@ impl Inner {
             return None;
         }
         let ((sender, result), joined_at) = (oneshot::channel(), self.clock.now());
-        let (flight, request, polled_at) = (flight.clone(), request.clone(), polled_at.unwrap_or(joined_at));
-        let member = Member { flight, request, operation, load, demand, joined_at, polled_at, result: sender };
+        let (flight, request, is_paced) = (flight.clone(), request.clone(), lane != Lane::Ready);
+        let member = Member { flight, request, operation, load, demand, joined_at, lane, result: sender };
 
         let mut pools = self.pools.lock();
         let pool = pools.entry(classified.envelope).or_insert_with(|| {
@@ -121,9 +138,7 @@ impl Inner {
         let mut waiting = pool.state.lock();
         waiting.last_id += 1;
         let id = waiting.last_id;
-        if let Some(hold) = waiting.hold.as_ref().filter(|_| is_paced) {
-            member.flight.hold(demand, hold.clone());
-        }
+        waiting.hold.iter().for_each(|hold| member.hold(hold));
         if !is_paced || waiting.paced.is_empty() {
             pool.stirred.notify_one();
         }
@@ -198,7 +213,7 @@ impl Inner {
             let (hold, mut waiting) = (Hold::for_limit(limit, true, self.clock.now()), pool.state.lock());
             // Those that come later are told as they join.
             if waiting.hold.replace(hold.clone()).is_none() {
-                waiting.paced.values().for_each(|member| member.flight.hold(member.demand, hold.clone()));
+                waiting.paced.values().for_each(|member| member.hold(&hold));
             }
         };
         flight.account.pace_turn(&flight.request.plan, priority, &flight.actor, on_wait).await

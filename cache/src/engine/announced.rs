@@ -1,0 +1,129 @@
+//! Which repositories' changes are announced by webhooks, so that their data need not be polled as often.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::TimeExt;
+use forgegate_core::provider::DataClass;
+use parking_lot::RwLock;
+use serde::{Deserialize, Serialize};
+
+use super::entry::{Entry, Keep};
+use super::fence::{Dependencies, Fence, Stamp};
+
+const MOST_REPOSITORIES: usize = 10_000;
+/// How long one delivery shows that a hook sends its kind of data. A quiet repository sends none for hours.
+const TRUST: Duration = Duration::from_secs(24 * 3600);
+/// After a change that no delivery has explained, other deliveries do not restore the trust for this long.
+const DISTRUST: Duration = Duration::from_secs(300);
+
+/// How the changes to one repository come to be known; from [`Engine::repository_modes`](super::Engine::repository_modes).
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct RepositoryMode {
+    /// Its name, in lower case.
+    pub repository: String,
+    /// The kinds of data that deliveries announce. Empty while it is back on polling.
+    pub covers: Vec<DataClass>,
+    /// When its last delivery came.
+    pub last_delivery_at: DateTime<Utc>,
+    /// When a poll found the change that put it back on polling.
+    pub missed_change_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Default)]
+pub(super) struct Hooks(RwLock<HashMap<Arc<str>, Hook>>);
+
+struct Hook {
+    last_delivery_at: DateTime<Utc>,
+    /// For each kind of data, the times of the first and the last delivery in an unbroken run.
+    runs: HashMap<DataClass, (DateTime<Utc>, DateTime<Utc>)>,
+    miss: Option<Miss>,
+}
+
+/// A change that a poll found before any delivery told of it.
+struct Miss {
+    at: DateTime<Utc>,
+    dependencies: Dependencies,
+    stamp: Stamp,
+}
+
+impl Hook {
+    /// Since when changes of `class` have been announced.
+    fn covered_since(&self, class: DataClass, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        let (first, last) = *self.runs.get(&class).filter(|_| self.miss.is_none())?;
+        (now.since(last) < TRUST).then_some(first)
+    }
+
+    /// Whether every change since `entry` was fetched would have been announced.
+    fn covers(&self, entry: &Entry, keep: &Keep, now: DateTime<Utc>) -> bool {
+        // An answer has the class that expires first, and may show its item's own fields too.
+        let of_item = keep.dependencies.has_item.then_some(DataClass::Item);
+        let since = |class| self.covered_since(class, now);
+        of_item.into_iter().chain([keep.class]).all(|class| since(class).is_some_and(|at| at <= entry.departure.at))
+    }
+}
+
+impl Hooks {
+    /// Notes a delivery, after its tags have been bumped on `fence`.
+    pub(super) fn note(&self, repository: &str, covers: &[DataClass], fence: &Fence, now: DateTime<Utc>) {
+        let (mut hooks, name) = (self.0.write(), repository.to_ascii_lowercase());
+        if hooks.len() >= MOST_REPOSITORIES && !hooks.contains_key(&*name) {
+            hooks.retain(|_, hook| now.since(hook.last_delivery_at) < TRUST);
+            if hooks.len() >= MOST_REPOSITORIES {
+                return;
+            }
+        }
+        let hook = hooks.entry(name.into()).or_insert(Hook { last_delivery_at: now, runs: HashMap::new(), miss: None });
+        hook.last_delivery_at = now;
+        // A poll can be a moment ahead of the delivery for the same change.
+        hook.miss.take_if(|miss| !fence.stands(&miss.dependencies, miss.stamp));
+        if hook.miss.take_if(|miss| now.since(miss.at) >= DISTRUST).is_some() {
+            hook.runs.clear();
+        }
+        for &class in covers {
+            let run = hook.runs.entry(class).or_insert((now, now));
+            *run = (if now.since(run.1) < TRUST { run.0 } else { now }, now);
+        }
+    }
+
+    /// Whether a change to `entry` would have been announced.
+    pub(super) fn cover(&self, entry: &Entry, now: DateTime<Utc>) -> bool {
+        subject_of(entry).is_some_and(|(repository, keep)| {
+            self.0.read().get(repository).is_some_and(|hook| hook.covers(entry, keep, now))
+        })
+    }
+
+    /// Goes back to polling if `held` should have been announced as outdated. A poll has shown that it is.
+    pub(super) fn doubt(&self, held: &Entry, fence: &Fence, now: DateTime<Utc>) {
+        let Some((repository, keep)) = subject_of(held).filter(|_| self.cover(held, now)) else { return };
+        if let Some(hook) = self.0.write().get_mut(repository)
+            && fence.stands(&keep.dependencies, held.departure.stamp)
+        {
+            hook.miss = Some(Miss { at: now, dependencies: keep.dependencies.clone(), stamp: held.departure.stamp });
+        }
+    }
+
+    pub(super) fn modes(&self, now: DateTime<Utc>) -> Vec<RepositoryMode> {
+        let classes = [DataClass::Metadata, DataClass::Item, DataClass::Comments, DataClass::Checks];
+        let mode = |(name, hook): (&Arc<str>, &Hook)| RepositoryMode {
+            repository: name.to_string(),
+            covers: classes.into_iter().filter(|class| hook.covered_since(*class, now).is_some()).collect(),
+            last_delivery_at: hook.last_delivery_at,
+            missed_change_at: hook.miss.as_ref().map(|miss| miss.at),
+        };
+        let mut modes: Vec<_> = self.0.read().iter().map(mode).collect();
+        modes.sort_by(|a, b| a.repository.cmp(&b.repository));
+        modes
+    }
+}
+
+/// The one repository that `entry` is about. An answer that is about to change by itself has none.
+fn subject_of(entry: &Entry) -> Option<(&str, &Keep)> {
+    let keep = entry.keep.as_ref().filter(|keep| !keep.is_unsettled && !keep.dependencies.is_broad)?;
+    let [repository] = keep.dependencies.repositories.as_slice() else { return None };
+    Some((repository, keep))
+}
