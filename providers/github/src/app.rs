@@ -1,6 +1,7 @@
 //! Installation tokens of a GitHub App.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -9,7 +10,7 @@ use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use chrono::{DateTime, Utc};
 use forgegate_core::provider::{AppKey, Connection, Dialect, Token, TokenSource, headers};
-use forgegate_core::transport::{Method, Request, Transport};
+use forgegate_core::transport::{Method, Reply, Request, StatusCode, Transport};
 use forgegate_core::{Context, Error, ErrorKind, Result, TimeExt};
 use rustls_pki_types::PrivateKeyDer;
 use rustls_pki_types::pem::PemObject;
@@ -28,6 +29,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(5);
 pub(crate) struct AppTokens {
     /// Signed as the App itself.
     connection: Connection,
+    jwts: Arc<Jwts>,
     installation_id: u64,
     /// Held during a renewal, so that many callers cause one.
     state: Mutex<State>,
@@ -47,9 +49,9 @@ struct Lease {
 
 impl AppTokens {
     pub(crate) fn new(transport: Arc<dyn Transport>, dialect: Arc<dyn Dialect>, app: AppKey) -> Result<Self> {
-        let jwts = Jwts { key: parse_key(&app.private_key)?, app_id: app.app_id };
-        let connection = Connection::new(transport, dialect, Arc::new(jwts));
-        Ok(Self { connection, installation_id: app.installation_id, state: Mutex::default() })
+        let jwts = Arc::new(Jwts { key: parse_key(&app.private_key)?, app_id: app.app_id, skew: AtomicI64::new(0) });
+        let connection = Connection::new(transport, dialect, jwts.clone());
+        Ok(Self { connection, jwts, installation_id: app.installation_id, state: Mutex::default() })
     }
 
     async fn exchange(&self) -> Result<Lease> {
@@ -60,8 +62,15 @@ impl AppTokens {
         }
 
         let url = self.connection.url(["app", "installations", &self.installation_id.to_string(), "access_tokens"])?;
-        let asked_at = Instant::now();
-        let reply = self.connection.fetch(&Context::new("github-app"), Request::new(Method::POST, url)).await?;
+        let (asked_at, context) = (Instant::now(), Context::new("github-app"));
+        let ask = || self.connection.send(&context, Request::new(Method::POST, url.clone()));
+        let mut reply = ask().await?;
+        if self.jwts.set_clock(&reply) && reply.status == StatusCode::UNAUTHORIZED {
+            reply = ask().await?;
+        }
+        if !reply.status.is_success() {
+            return Err(self.connection.error_for(&reply));
+        }
         let grant: Grant = reply.json()?;
         // Measured on GitHub's clock, in case ours is off.
         let life = grant.expires_at.since(headers::date(&reply).unwrap_or_else(Utc::now)).min(LONGEST_LIFE);
@@ -111,13 +120,23 @@ impl TokenSource for AppTokens {
 struct Jwts {
     app_id: String,
     key: RsaKeyPair,
+    /// The seconds by which GitHub's clock is ahead of ours.
+    skew: AtomicI64,
+}
+
+impl Jwts {
+    /// Follows the clock of `reply`, and says whether that differs enough to explain a refusal.
+    fn set_clock(&self, reply: &Reply) -> bool {
+        let skew = headers::date(reply).map(|date| (date - Utc::now()).num_seconds());
+        skew.is_some_and(|skew| self.skew.swap(skew, Relaxed).abs_diff(skew) > 30)
+    }
 }
 
 #[async_trait]
 impl TokenSource for Jwts {
     async fn token(&self) -> Result<Token> {
         // GitHub allows ten minutes. Both ends leave one for a clock that is off.
-        let now = Utc::now().timestamp();
+        let now = Utc::now().timestamp() + self.skew.load(Relaxed);
         let parts =
             [json!({"alg": "RS256", "typ": "JWT"}), json!({"iat": now - 60, "exp": now + 540, "iss": self.app_id})];
         let message = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");

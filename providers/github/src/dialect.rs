@@ -1,11 +1,13 @@
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::{BudgetRules, CredentialPlaces, Dialect, Interpretation, Lessons, Plan, Rules, Token};
+use forgegate_core::provider::{
+    BudgetRules, CredentialPlaces, Delivery, Dialect, Interpretation, Lessons, Plan, Rules, Token, Webhook,
+};
 use forgegate_core::transport::{HeaderMap, HeaderValue, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 use serde_json::Value;
 
 use crate::site::Site;
-use crate::{classify, learn, limits};
+use crate::{classify, learn, limits, webhook};
 
 const API_VERSION: &str = "x-github-api-version";
 const USER_AGENT: &str = concat!("forgegate/", env!("CARGO_PKG_VERSION"));
@@ -97,6 +99,14 @@ impl Dialect for GitHubDialect {
 
     fn upload_url(&self) -> Option<&Url> {
         self.site.uploads.as_ref()
+    }
+
+    fn verify_webhook(&self, webhook: Webhook<'_>, secret: &Token, _: DateTime<Utc>) -> Result<()> {
+        webhook::verify(webhook, secret)
+    }
+
+    fn parse_webhook(&self, webhook: Webhook<'_>) -> Result<Delivery> {
+        webhook::parse(webhook)
     }
 
     fn error_message(&self, reply: &Reply) -> Option<String> {

@@ -12,6 +12,7 @@ mod scm;
 mod site;
 mod tags;
 mod tracker;
+mod webhook;
 mod wire;
 
 pub use plugin::GitHub;

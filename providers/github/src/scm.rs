@@ -1,13 +1,17 @@
 use async_trait::async_trait;
+use forgegate_core::provider::Connection;
 use forgegate_core::transport::{Method, Request};
 use forgegate_core::{
-    Check, CheckLog, Comment, Context, Error, ErrorKind, Fetched, Listing, MergeMethod, MergeOptions, MergeOutcome,
-    Mergeability, Page, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision, Scm,
+    Branch, Check, CheckLog, Comment, Context, Error, ErrorKind, Event, EventKind, Fetched, Listing, MergeMethod,
+    MergeOptions, MergeOutcome, Mergeability, Page, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision,
+    Scm,
 };
 use serde_json::{Map, json};
 
 use crate::client::{Client, all_pages};
-use crate::wire::{self, OpenPulls, Pull, PullParts, PullThreads, open_pulls, pull_parts, pull_threads};
+use crate::wire::{
+    self, DefaultBranch, OpenPulls, Pull, PullParts, PullThreads, RemarkKind, open_pulls, pull_parts, pull_threads,
+};
 
 const REVIEW_FIELDS: &[&str] = &["latestOpinionatedReviews", "reviewDecision"];
 const THREAD_FIELDS: &[&str] = &["latestThreads", "reviewThreads"];
@@ -77,6 +81,29 @@ impl GitHubScm {
     }
 }
 
+/// Reads a branch's checks to their end. `page` takes a cursor, and gives the branch's name, its head and some checks.
+async fn with_all_checks<F>(page: impl Fn(Option<String>) -> F) -> Result<Fetched<Branch>>
+where
+    F: Future<Output = Result<Fetched<(String, String, Page<Check>)>>>,
+{
+    let mut read = page(None).await?;
+    for _ in 1..Connection::MOST_PAGES {
+        let Some(cursor) = read.value.2.next.take() else { break };
+        read = read.zip(page(Some(cursor)).await?).map(|((name, head, before), (_, new_head, mut last))| {
+            // A push between two pages would mix the checks of two commits.
+            if new_head != head {
+                return (name, head, before.truncated(true));
+            }
+            last.items.splice(..0, before.items);
+            (name, head, last)
+        });
+    }
+    Ok(read.map(|(name, head, all)| {
+        let checks = Listing::new(all.items, all.is_truncated || all.next.is_some());
+        Branch::builder().name(name).head_sha(head).checks(checks).build()
+    }))
+}
+
 /// GraphQL's integers have 32 bits.
 fn graphql_number(number: u64) -> Result<i64> {
     let missing = |_| Error::new(ErrorKind::NotFound, format!("there is no pull request {number}"));
@@ -109,19 +136,9 @@ impl Scm for GitHubScm {
     }
 
     async fn checks(&self, context: &Context, number: u64) -> Result<Fetched<Listing<Check>>> {
-        let with_head = |pull: &Pull| {
-            let Page { items, next, is_truncated, .. } = pull.checks();
-            let items = items.into_iter().map(|check| (pull.head_ref_oid.clone(), check));
-            Page::new(items.collect(), next).truncated(is_truncated)
-        };
-        let page = |checks| self.part(context, number, After { checks, threads: None }, &["commits"], with_head);
-        Ok(all_pages(page).await?.map(|mut checks| {
-            // A push between two pages would mix the checks of two commits.
-            let (head, count) = (checks.items.first().map(|(head, _)| head.clone()), checks.items.len());
-            checks.items.retain(|(own, _)| Some(own) == head.as_ref());
-            checks.is_truncated |= checks.items.len() < count;
-            checks.map(|(_, check)| check)
-        }))
+        let pick = |pull: &Pull| (pull.head_ref_name.clone(), pull.head_ref_oid.clone(), pull.checks());
+        let page = |checks| self.part(context, number, After { checks, threads: None }, &["commits"], pick);
+        Ok(with_all_checks(page).await?.map(|branch| branch.checks))
     }
 
     async fn review_decision(&self, context: &Context, number: u64) -> Result<Fetched<ReviewDecision>> {
@@ -167,6 +184,41 @@ impl Scm for GitHubScm {
     async fn check_log(&self, context: &Context, check: &Check) -> Result<Fetched<CheckLog>> {
         let job = check.id.as_deref().ok_or_else(|| Error::unsupported("GitHub", "logs of checks outside Actions"))?;
         self.0.connection.log(context, Request::get(self.0.url(&["actions", "jobs", job, "logs"])?)).await
+    }
+
+    async fn default_branch(&self, context: &Context) -> Result<Fetched<Branch>> {
+        with_all_checks(|after| async move {
+            let variables = json!({"owner": self.0.owner, "name": self.0.name, "checksAfter": after});
+            self.0.query::<DefaultBranch>(context, variables).await?.try_map(|(data, faults)| {
+                let repository = faults.require(data.repository)?;
+                faults.deny_in(&["defaultBranchRef"])?;
+                let empty = || Error::new(ErrorKind::NotFound, "the repository has no branch yet");
+                let branch = repository.default_branch_ref.ok_or_else(empty)?;
+                let checks = branch.target.checks();
+                Ok((branch.name, branch.target.oid, checks))
+            })
+        })
+        .await
+    }
+
+    async fn activity(&self, context: &Context, number: u64) -> Result<Fetched<Vec<Event>>> {
+        let pull = self.summary(context, number).await?;
+        let about = Event::of_pull(EventKind::Comment, &self.0.full_name(), &pull.value);
+        let mut all = pull.map(|_| Vec::new());
+        for kind in [RemarkKind::Comment, RemarkKind::Review, RemarkKind::ReviewComment] {
+            all = all.zip(self.0.remarks(context, number, kind, &about).await?).map(|(all, more)| [all, more].concat());
+        }
+        all.value.sort_by_key(|event| event.changed_at);
+        Ok(all)
+    }
+
+    async fn can_write(&self, context: &Context, user: &str) -> Result<Fetched<bool>> {
+        match self.0.rest(context, Method::GET, self.0.url(&["collaborators", user, "permission"])?, None).await {
+            Ok(reply) => Ok(reply.fetched(reply.json::<wire::Permission>()?.allows_push())),
+            // The answer for a bot, or an account that is gone.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Fetched::fresh(false)),
+            Err(error) => Err(error),
+        }
     }
 
     async fn rate_limit_status(&self, context: &Context) -> Result<Vec<RateLimitInfo>> {

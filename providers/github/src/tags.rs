@@ -28,6 +28,11 @@ pub(crate) fn head_commit(repository: &Subject, head: Option<&str>) -> Tag {
     head.and_then(|sha| commit(repository, sha)).unwrap_or_else(|| unnamed_commit(repository))
 }
 
+/// What a read depends on when it compares a pull request with its base. With no `name`, that is the default branch.
+pub(crate) fn base_branch(repository: &Subject, name: Option<&str>) -> Tag {
+    repository.item(format_args!("base:{}", name.unwrap_or_default()))
+}
+
 /// What a change to the checks of `reference` outdates.
 pub(crate) fn checks_changed(repository: &Subject, reference: &str) -> Vec<Tag> {
     match commit(repository, reference) {

@@ -2,8 +2,8 @@ use async_trait::async_trait;
 use forgegate_core::provider::headers;
 use forgegate_core::transport::{Method, Reply, Url};
 use forgegate_core::{
-    Comment, Context, Error, ErrorKind, Fetched, Issue, IssueFilter, IssueState, IssueUpdate, NewIssue, Page,
-    RateLimitInfo, Result, StateFilter, Tracker,
+    Comment, Context, Error, ErrorKind, Event, EventKind, Fetched, Issue, IssueFilter, IssueState, IssueUpdate,
+    NewIssue, Page, RateLimitInfo, Result, StateFilter, Tracker,
 };
 use serde_json::{Map, Value, json};
 use url::form_urlencoded;
@@ -39,7 +39,7 @@ impl GitHubTracker {
         let labels = filter.labels.iter().map(|label| ("label:", label.as_str()));
         let assignee = filter.assignee.iter().map(|login| ("assignee:", login.as_str()));
         let quoted = labels.chain(assignee).filter(|(_, value)| !value.contains(breaks_quotes));
-        let mut terms = vec![format!("repo:{}/{} is:issue in:title,body", self.0.owner, self.0.name)];
+        let mut terms = vec![format!("repo:{} is:issue in:title,body", self.0.full_name())];
         terms.extend(state_name(filter.state).map(|state| format!("state:{state}")));
         terms.extend(quoted.chain(words.map(|word| ("", word))).map(|(key, value)| format!("{key}\"{value}\"")));
         let mut url = self.0.connection.url(["search", "issues"])?;
@@ -117,6 +117,11 @@ impl Tracker for GitHubTracker {
 
     async fn comment(&self, context: &Context, id: &str, body: &str) -> Result<Comment> {
         self.0.comment(context, number(id)?, body).await
+    }
+
+    async fn activity(&self, context: &Context, id: &str) -> Result<Fetched<Vec<Event>>> {
+        let about = Event::of_issue(EventKind::Comment, &self.0.full_name(), &self.issue(context, id).await?.value);
+        self.0.remarks(context, number(id)?, wire::RemarkKind::Comment, &about).await
     }
 
     async fn rate_limit_status(&self, context: &Context) -> Result<Vec<RateLimitInfo>> {

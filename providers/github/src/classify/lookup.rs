@@ -66,10 +66,12 @@ pub(super) fn precedes_write(operation: &Operation) -> bool {
     }
 }
 
-/// Whether this is gh asking which fields the server has, as it does before a merge.
-pub(super) fn detects_features(operation: &Operation) -> bool {
-    operation.name().is_some_and(|name| name.contains("_fields"))
-        && operation.fields().iter().all(|root| root.name() == "__type")
+/// Whether this is gh asking which fields the server has, as it does before a merge, or who `@me` is.
+pub(super) fn prepares_write(operation: &Operation) -> bool {
+    let asks_only = |name| operation.fields().iter().all(|root| root.name() == name);
+    operation.name().is_some_and(|name| {
+        (name.contains("_fields") && asks_only("__type")) || (name == "UserCurrent" && asks_only("viewer"))
+    })
 }
 
 fn child<'a>(field: &'a Field, name: &str) -> Option<&'a Field> {

@@ -1,5 +1,6 @@
 //! The calls that the pull request and issue halves share.
 
+mod activity;
 mod graphql;
 mod quota;
 mod rest;
@@ -35,6 +36,10 @@ impl Client {
         })?;
         let graphql_url = Site::new(connection.base_url().clone()).graphql;
         Ok(Self { connection, owner: owner.to_owned(), name: name.to_owned(), graphql_url })
+    }
+
+    pub(crate) fn full_name(&self) -> String {
+        format!("{}/{}", self.owner, self.name)
     }
 
     /// The URL of `segments` under the repository.

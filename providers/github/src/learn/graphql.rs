@@ -15,6 +15,9 @@ use crate::tags;
 /// The lists on an item whose members' ids stand for that item.
 const ON_ITEM: &[&str] = &["comments", "latestOpinionatedReviews", "latestReviews", "reviewThreads", "reviews"];
 
+/// The fields of a pull request that change when its base branch moves.
+const AGAINST_BASE: &[&str] = &["baseRef", "baseRefOid", "canBeRebased", "mergeStateStatus", "mergeable"];
+
 /// One key of a reply, with all that was selected under it.
 struct Selection<'a> {
     field: &'a Field,
@@ -112,7 +115,7 @@ pub(super) fn lessons(operation: &Operation, plan: &Plan, reply: &Reply) -> Less
 
 struct Walk<'a> {
     lessons: &'a mut Lessons,
-    /// The repository whose head commits the read depends on.
+    /// The repository whose head commits and base branches the read depends on.
     watched: Option<Subject>,
 }
 
@@ -150,6 +153,11 @@ impl Walk<'_> {
     fn note_pull(&mut self, selection: &Selection<'_>, object: &Value) {
         if let (Some(repository), Some(_)) = (&self.watched, selection.child("headRefOid")) {
             self.lessons.tags.push(tags::head_commit(repository, selection.text(object, "headRefOid")));
+        }
+        if let Some(repository) = &self.watched
+            && AGAINST_BASE.iter().any(|name| selection.child(name).is_some())
+        {
+            self.lessons.tags.push(tags::base_branch(repository, selection.text(object, "baseRefName")));
         }
         let is_unknown =
             ["mergeable", "mergeStateStatus"].iter().any(|name| selection.text(object, name) == Some("UNKNOWN"));

@@ -5,14 +5,12 @@ use super::pull_parts::{
 };
 use super::{Pull, nodes, page};
 
+/// GitHub keeps logs only for this app, whose check runs have the ids of their jobs.
+pub(crate) const ACTIONS_APP: &str = "github-actions";
+
 impl Pull {
     pub(crate) fn checks(&self) -> Page<Check> {
-        let Some(Rollup { contexts, .. }) = self.rollup() else { return Page::new(Vec::new(), None) };
-        page(
-            nodes(&contexts.nodes).map(check).collect(),
-            contexts.page_info.has_next_page,
-            &contexts.page_info.end_cursor,
-        )
+        of_rollup(self.rollup())
     }
 
     /// From GitHub's own sum, which covers the checks past the first page too.
@@ -29,12 +27,16 @@ impl Pull {
     }
 }
 
+pub(super) fn of_rollup(rollup: Option<&Rollup>) -> Page<Check> {
+    let Some(Rollup { contexts, .. }) = rollup else { return Page::new(Vec::new(), None) };
+    page(nodes(&contexts.nodes).map(check).collect(), contexts.page_info.has_next_page, &contexts.page_info.end_cursor)
+}
+
 fn check(context: &RollupContextsNodes) -> Check {
     let check = Check::builder();
     match context {
         RollupContextsNodes::CheckRun(run) => {
-            // GitHub keeps logs only for its own Actions, where a check run's id is its job's.
-            let is_job = run.check_suite.app.as_ref().is_some_and(|app| app.slug == "github-actions");
+            let is_job = run.check_suite.app.as_ref().is_some_and(|app| app.slug == ACTIONS_APP);
             let id = run.database_id.filter(|_| is_job).map(|id| id.to_string());
             check.name(&run.name).status(of_run(run)).maybe_id(id).maybe_url(run.details_url.as_ref()).build()
         }

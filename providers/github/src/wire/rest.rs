@@ -25,8 +25,8 @@ struct Label {
 }
 
 #[derive(Deserialize)]
-struct User {
-    login: String,
+pub(crate) struct User {
+    pub(crate) login: String,
 }
 
 #[derive(Deserialize)]
@@ -47,6 +47,18 @@ pub(crate) struct Comment {
 #[derive(Deserialize)]
 pub(crate) struct Merge {
     pub(crate) sha: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Permission {
+    permission: String,
+}
+
+impl Permission {
+    /// GitHub gives the role `maintain` as `write` here, and `triage` as `read`.
+    pub(crate) fn allows_push(&self) -> bool {
+        matches!(&*self.permission, "admin" | "maintain" | "write")
+    }
 }
 
 impl Issue {

@@ -76,6 +76,10 @@ pub(super) fn route(world: &mut World, storage: &mut Storage, call: &Rest<'_>) -
     match (method, rest) {
         ("GET", []) => ok(call.repo(repo)),
         ("GET", ["labels"]) => call.page(repo, None, repo.labels(), |name| call.label(repo, name)),
+        ("GET", ["collaborators", login, "permission"]) if !login.ends_with("[bot]") => {
+            let permission = if repo.writers.iter().any(|writer| writer == login) { "write" } else { "read" };
+            ok(json!({"permission": permission, "role_name": permission, "user": call.user(login)}))
+        }
         (_, ["issues", rest @ ..]) => issues::route(repo, call, method, rest),
         (_, ["pulls", rest @ ..]) => pulls::route(repo, call, method, rest),
         (_, ["releases", rest @ ..]) => releases::route(repo, storage, call, method, rest),

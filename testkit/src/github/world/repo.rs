@@ -17,6 +17,8 @@ pub struct Repo {
     pub(crate) created_at: DateTime<Utc>,
     /// The accounts that can see it, if it is private. To all others it does not exist.
     pub private_to: Option<Vec<String>>,
+    /// The accounts that it reports as having push access: at first `ada`, `hubot`, `linus` and `mona`.
+    pub writers: Vec<String>,
     /// The default branch's name.
     pub default_branch: String,
     /// The default branch's latest commit.
@@ -85,6 +87,7 @@ impl Repo {
             full_name,
             created_at: clock.now(),
             private_to: None,
+            writers: ["ada", "hubot", "linus", "mona"].map(String::from).into(),
             default_branch: "main".into(),
             releases: Vec::new(),
             items: Vec::new(),

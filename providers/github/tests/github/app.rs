@@ -1,0 +1,116 @@
+//! Installation tokens.
+
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
+
+use aws_lc_rs::encoding::AsDer;
+use aws_lc_rs::rsa::KeySize;
+use aws_lc_rs::signature::{KeyPair, RSA_PKCS1_2048_8192_SHA256, RsaKeyPair, UnparsedPublicKey};
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE_NO_PAD, Engine};
+use chrono::{TimeDelta, Utc};
+use forgegate_core::provider::{AppKey, Connection, Plugin, Token, TokenSource};
+use forgegate_core::{Clock, Context, ErrorKind, Result, Tracker};
+use forgegate_github::GitHub;
+use forgegate_testkit::{Answer, Call};
+use futures_util::future::join_all;
+use serde_json::{Value, json};
+use tokio::time::advance;
+
+use crate::rig::{API, Rig, dialect};
+
+static KEY: LazyLock<RsaKeyPair> = LazyLock::new(|| RsaKeyPair::generate(KeySize::Rsa2048).unwrap());
+
+fn tokens(rig: &Rig, pem: &str) -> Result<Arc<dyn TokenSource>> {
+    let app = AppKey::builder().app_id("7").installation_id(3).private_key(Token::new(pem)).build();
+    GitHub.app_tokens(Arc::new(rig.engine.clone()), API.parse().unwrap(), app)
+}
+
+fn tracker(rig: &Rig) -> Arc<dyn Tracker> {
+    let der = BASE64_STANDARD.encode(KEY.as_der().unwrap().as_ref());
+    let pem = format!("\u{feff}-----BEGIN PRIVATE KEY-----\r\n{der}\r\n-----END PRIVATE KEY-----\r\n");
+    let connection = Connection::new(Arc::new(rig.engine.clone()), dialect(), tokens(rig, &pem).unwrap());
+    GitHub.tracker(connection, "octo/app").unwrap()
+}
+
+fn is_exchange(call: &Call) -> bool {
+    call.url.path() == "/app/installations/3/access_tokens"
+}
+
+/// The tokens of the API calls so far.
+fn used(rig: &Rig) -> Vec<String> {
+    let calls = rig.github.received();
+    calls.iter().filter(|call| !is_exchange(call)).map(|call| call.token().unwrap().to_owned()).collect()
+}
+
+async fn comment(tracker: &dyn Tracker) -> Result<()> {
+    tracker.comment(&Context::default(), "9", "Hi").await.map(drop)
+}
+
+#[tokio::test(start_paused = true)]
+async fn many_callers_cause_one_exchange_with_a_signed_jwt() {
+    let rig = Rig::new();
+    let tracker = tracker(&rig);
+    assert!(join_all((0..5).map(|_| comment(&*tracker))).await.iter().all(Result::is_ok));
+    assert_eq!(used(&rig), ["ghs_3_1"; 5]);
+
+    let exchange = rig.github.received().remove(0);
+    let (message, signature) = exchange.token().unwrap().rsplit_once('.').unwrap();
+    let decode = |part| BASE64_URL_SAFE_NO_PAD.decode(part).unwrap();
+    let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, KEY.public_key().as_ref());
+    public.verify(message.as_bytes(), &decode(signature)).unwrap();
+    let claims: Value = serde_json::from_slice(&decode(message.split_once('.').unwrap().1)).unwrap();
+    assert_eq!(claims["iss"], "7");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_token_is_renewed_before_it_expires() {
+    let rig = Rig::new();
+    let tracker = tracker(&rig);
+    for minutes in [0, 54, 2] {
+        advance(Duration::from_secs(minutes * 60)).await;
+        comment(&*tracker).await.unwrap();
+    }
+    assert_eq!(used(&rig), ["ghs_3_1", "ghs_3_1", "ghs_3_2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revoked_token_is_replaced_and_the_write_lands_once() {
+    let rig = Rig::new();
+    let tracker = tracker(&rig);
+    comment(&*tracker).await.unwrap();
+    rig.github.state().revoke_token("ghs_3_1");
+    comment(&*tracker).await.unwrap();
+    assert_eq!(used(&rig), ["ghs_3_1", "ghs_3_1", "ghs_3_2"]);
+    assert_eq!(rig.github.state().world.item("octo/app", 9).unwrap().comments.len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_old_token_outlasts_a_failed_renewal_and_then_no_write_looks_sent() {
+    let rig = Rig::new();
+    let tracker = tracker(&rig);
+    comment(&*tracker).await.unwrap();
+    rig.github.replace(usize::MAX, |call| is_exchange(call).then(|| Answer::json(503, &json!({}))));
+    advance(Duration::from_secs(56 * 60)).await;
+    comment(&*tracker).await.unwrap();
+    advance(Duration::from_secs(5 * 60)).await;
+    let error = comment(&*tracker).await.unwrap_err();
+    assert!(error.is_retryable() && !error.may_have_landed(), "{error}");
+    assert_eq!(used(&rig), ["ghs_3_1"; 2]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_clock_that_is_off_is_set_by_githubs() {
+    for hours in [-2, 2] {
+        let rig = Rig::at(API, Clock::simulated(Utc::now() + TimeDelta::hours(hours)));
+        comment(&*tracker(&rig)).await.unwrap();
+        assert_eq!(used(&rig), ["ghs_3_1"]);
+    }
+}
+
+#[test]
+fn a_bad_key_is_refused_and_not_quoted() {
+    let pem = "-----BEGIN RSA PRIVATE KEY-----\nc2VjcmV0\n-----END RSA PRIVATE KEY-----";
+    let error = tokens(&Rig::new(), pem).err().unwrap();
+    assert_eq!(error.kind(), ErrorKind::Config);
+    assert!(!format!("{error:?}").contains("c2VjcmV0"));
+}

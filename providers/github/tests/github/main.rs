@@ -1,0 +1,18 @@
+//! The GitHub provider, against the simulated GitHub, recordings and real clients.
+#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a test fails by panicking")]
+
+mod app;
+mod classify;
+#[cfg(unix)]
+mod clients;
+mod conformance;
+mod invalidation;
+mod limits;
+mod odd;
+mod recorded;
+mod rig;
+mod scm;
+mod sites;
+mod status;
+mod tracker;
+mod webhook;
