@@ -19,10 +19,10 @@ use crate::setup::Setup;
 
 /// One cache and one rate-limit budget for gh and other API clients
 #[derive(Debug, Parser)]
-#[command(name = "forgegate", version)]
+#[command(name = "forgegate", version, after_help = "To begin, try: forgegate run -- gh pr list")]
 pub(crate) struct Cli {
     /// The config file [default: $FORGEGATE_CONFIG, else forgegate/config.yaml in your config directory]
-    #[arg(long, global = true, value_name = "FILE")]
+    #[arg(long, global = true, value_name = "FILE", display_order = 100)]
     config: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,

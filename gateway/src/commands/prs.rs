@@ -21,8 +21,9 @@ const OLDEST_SHOWN: Duration = Duration::from_secs(3600);
 const INCOMPLETE: u8 = 3;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Exit codes: 0 all is shown, 1 an error, 2 bad arguments, 3 a part is missing or out of date")]
 pub(super) struct Args {
-    /// A project of the config [default: the repository of the current git remote]
+    /// A project of the config, OWNER/REPO or a URL [default: the current git remote, else the only project]
     project: Option<String>,
     /// The most pull requests to show
     #[arg(long, default_value_t = 50, value_name = "N")]
@@ -48,10 +49,11 @@ pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
     } else if rows.is_empty() && !is_truncated {
         terminal::print(format_args!("{} has no open pull requests.", repository.name))?;
     } else {
+        terminal::print(format_args!("Open pull requests of {}", repository.name))?;
         terminal::print_table(Row::HEADER, rows.iter().map(Row::cells))?;
     }
     if is_truncated {
-        terminal::note(format_args!("there are more than these {}; see --limit", rows.len()));
+        terminal::note(format_args!("only the first {} are shown; see --limit", rows.len()));
     }
     let mut problems: BTreeSet<_> = rows.iter().filter_map(Row::problem).collect();
     problems.extend(listing.is_expired().then(|| format!("the list is out of date, {} old", span(listing.age()))));
@@ -86,7 +88,7 @@ impl Row<'_> {
             parts.review_decision.as_ref().map_or("unknown".into(), |decision| words(decision.value)),
             or_dash(self.threads()),
             or_dash(parts.freshness().map(age)),
-            if blockers.is_empty() { words(parts.merge_state()) } else { blockers.join(", ") },
+            if blockers.is_empty() { words(parts.merge_state()) } else { blockers.join("; ") },
         ]
     }
 

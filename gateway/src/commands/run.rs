@@ -34,7 +34,7 @@ pub(super) fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
     };
     setup.warn_of_other_config(&gateway.instance);
     let actor = args.actor.map_or_else(|| unique_actor(program), Ok)?;
-    let environment = wiring::environment(&setup.state, &gateway.instance, &actor)?;
+    let environment = wiring::environment(&setup.state, &gateway.instance, program, &actor)?;
     // The program takes this process's place, so its signals and its exit code need no forwarding.
     let error = Command::new(program).args(arguments).envs(environment).envs(setup.config_env()).exec();
     terminal::note(format_args!("cannot run {}: {error}", program.display()));

@@ -32,6 +32,8 @@ fn ensure_running(setup: &Setup) -> Result<Running> {
         fs::rename(&log_path, log_path.with_extension("log.1")).context("cannot set the last log aside")?;
     }
     let log = state.append(LOG)?;
+    // The gateway outlives its caller, and must not hold the caller's pipes and locks.
+    close_fds::set_fds_cloexec_threadsafe(3, &[]);
     let mut serve = Command::new(env::current_exe()?);
     serve.args(["serve", "--detached"]).envs(setup.config_env()).current_dir("/");
     let mut child = serve.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log).spawn()?;

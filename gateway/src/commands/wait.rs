@@ -2,7 +2,7 @@ use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 use forgegate::{CiState, CiSummary, Context, MaxAge, Priority, PullState, ReviewDecision, Scm};
 use serde::Serialize;
 use serde_json::json;
@@ -13,15 +13,17 @@ use crate::setup::Setup;
 use crate::terminal::{self, span, words};
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Exit codes: 0 it went well, 1 an error, 2 bad arguments, 3 it went badly, 124 timed out")]
+#[command(
+    after_help = "Exit codes: 0 passed, approved or merged; 3 failed, changes requested or closed;\n124 timed out; 1 an error; 2 bad arguments"
+)]
 pub(super) struct Args {
-    /// The pull request's number
-    #[arg(value_name = "PR", value_parser = pull_number)]
-    number: u64,
+    /// The pull request's number or URL
+    #[arg(value_name = "PR", value_parser = Pull::parse)]
+    pull: Pull,
     /// What to wait for
     #[arg(long)]
     until: Until,
-    /// A project of the config [default: the repository of the current git remote]
+    /// A project of the config, OWNER/REPO or a URL [default: the current git remote, else the only project]
     #[arg(long)]
     project: Option<String>,
     /// How long to wait at most
@@ -33,6 +35,29 @@ pub(super) struct Args {
     /// Print the outcome as JSON
     #[arg(long)]
     json: bool,
+}
+
+impl Args {
+    fn open(&self, setup: &Setup) -> Result<Repository> {
+        Repository::open(setup, self.pull.repo_url.as_deref().or(self.project.as_deref()))
+    }
+}
+
+#[derive(Debug, Clone)]
+struct Pull {
+    repo_url: Option<String>,
+    number: u64,
+}
+
+impl Pull {
+    fn parse(text: &str) -> Result<Self> {
+        let in_url = ["/-/merge_requests/", "/pull-requests/", "/pulls/", "/pull/"].into_iter().find_map(|marker| {
+            let (repo_url, rest) = text.rsplit_once(marker)?;
+            Some(Self { repo_url: Some(repo_url.into()), number: rest.split(['/', '?', '#']).next()?.parse().ok()? })
+        });
+        let bare = || Some(Self { repo_url: None, number: text.trim_start_matches(['#', '!']).parse().ok()? });
+        in_url.or_else(bare).context("give a number, such as 12, or the pull request's URL")
+    }
 }
 
 #[derive(Debug, Clone, Copy, Serialize, clap::ValueEnum)]
@@ -63,49 +88,52 @@ struct Sighting {
 
 pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
     let mut last = Sighting { outcome: None, detail: "no answer yet".into(), head_sha: None };
-    let polled = timeout(args.timeout, poll(setup, &args, &mut last)).await;
+    let mut repository = args.open(setup)?;
+    let polled = timeout(args.timeout, poll(setup, &args, &mut repository, &mut last)).await;
     show_progress("");
     let outcome = polled.unwrap_or(Ok(Outcome::Timeout))?;
     let Sighting { detail, head_sha, .. } = last;
-    let (number, until) = (args.number, args.until);
+    let (repo, number, until) = (repository.name, args.pull.number, args.until);
     let printed = if args.json {
-        let report =
-            json!({ "number": number, "until": until, "outcome": outcome, "detail": detail, "headSha": head_sha });
+        let report = json!({ "repo": repo, "number": number, "until": until, "outcome": outcome, "detail": detail, "headSha": head_sha });
         terminal::print_json(&report)
     } else {
         let prefix = if matches!(outcome, Outcome::Timeout) { "timed out; " } else { "" };
-        terminal::print(format_args!("#{number}: {prefix}{detail}"))
+        terminal::print(format_args!("{repo}#{number}: {prefix}{detail}"))
     };
     // Scripts act on the exit code, which a closed pipe must not turn into a success.
     printed.unwrap_or_else(terminal::note);
     Ok((outcome as u8).into())
 }
 
-async fn poll(setup: &Setup, args: &Args, last: &mut Sighting) -> Result<Outcome> {
-    let (open, started) = (|| Repository::open(setup, args.project.as_deref()), Instant::now());
-    let mut repository = open()?;
+async fn poll(setup: &Setup, args: &Args, repository: &mut Repository, last: &mut Sighting) -> Result<Outcome> {
+    let (started, mut is_failing) = (Instant::now(), false);
     // A cached answer may be from before the push that the caller has just made.
     let mut context = repository::context("wait").with_priority(Priority::Background).with_max_age(MaxAge::Latest);
     loop {
         let mut pause = args.interval;
         match look(&*repository.scm, &context, args).await {
             Ok(sighting) => {
-                *last = sighting;
+                (*last, is_failing) = (sighting, false);
                 context = context.with_max_age(MaxAge::Preferably(args.interval / 2));
             }
             Err(error) if error.is_retryable() => {
                 pause = error.rate_limit().map_or(pause, |limit| limit.retry_after.max(pause));
                 last.detail = error.to_string();
+                if !std::mem::replace(&mut is_failing, true) {
+                    show_progress("");
+                    terminal::note(format_args!("still waiting; {error}"));
+                }
             }
             Err(error) => return Err(error.into()),
         }
         if let Some(outcome) = last.outcome {
             return Ok(outcome);
         }
-        show_progress(&format!("[{}] #{}: {}", span(started.elapsed()), args.number, last.detail));
+        show_progress(&format!("[{}] #{}: {}", span(started.elapsed()), args.pull.number, last.detail));
         sleep(pause).await;
         if repository.has_lost_its_gateway() {
-            repository = open()?;
+            *repository = args.open(setup)?;
         }
     }
 }
@@ -113,12 +141,12 @@ async fn poll(setup: &Setup, args: &Args, last: &mut Sighting) -> Result<Outcome
 async fn look(scm: &dyn Scm, context: &Context, args: &Args) -> forgegate::Result<Sighting> {
     let awaited = async {
         Ok(match args.until {
-            Until::Checks => of_checks(scm.ci_summary(context, args.number).await?.value),
-            Until::Review => of_review(scm.review_decision(context, args.number).await?.value),
+            Until::Checks => of_checks(scm.ci_summary(context, args.pull.number).await?.value),
+            Until::Review => of_review(scm.review_decision(context, args.pull.number).await?.value),
             Until::Merged => (None, "not merged".to_owned()),
         })
     };
-    let (pull, awaited) = tokio::try_join!(scm.summary(context, args.number), awaited)?;
+    let (pull, awaited) = tokio::try_join!(scm.summary(context, args.pull.number), awaited)?;
     let (outcome, detail) = match (args.until, pull.value.state, awaited) {
         (Until::Merged, PullState::Merged, _) => (Some(Outcome::Success), "merged".into()),
         (_, state @ (PullState::Merged | PullState::Closed), (None, detail)) => {
@@ -153,10 +181,6 @@ fn show_progress(line: &str) {
     if io::stderr().is_terminal() {
         let _ = write!(io::stderr(), "\r\x1b[K{}", terminal::shortened(&terminal::plain(line), 79));
     }
-}
-
-fn pull_number(text: &str) -> Result<u64> {
-    Ok(text.trim_start_matches(['#', '!']).parse()?)
 }
 
 fn interval(text: &str) -> Result<Duration> {

@@ -1,14 +1,14 @@
 //! The pull requests that a command is about, read through the running gateway if there is one.
 
+mod choice;
 mod remote;
 
 use std::env;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::Result;
 use async_trait::async_trait;
-use forgegate::{Context, Error, ErrorKind, Forgegate, Scm, Token, TokenSource, Upstream};
-use remote::Remote;
+use forgegate::{Context, Error, ErrorKind, Forgegate, Scm, Token, TokenSource};
 
 use crate::setup::Setup;
 use crate::state::{Running, ServedUpstream};
@@ -21,10 +21,10 @@ pub(crate) struct Repository {
 }
 
 impl Repository {
-    /// The repository of `project`, or else the one that the current directory is a clone of.
-    pub(crate) fn open(setup: &Setup, project: Option<&str>) -> Result<Self> {
+    /// The repository that `named` stands for: a project, `OWNER/REPO` or a URL. Without it, the evident one.
+    pub(crate) fn open(setup: &Setup, named: Option<&str>) -> Result<Self> {
         let own = Forgegate::from_config(&setup.config)?;
-        let (upstream, name) = project.map_or_else(|| of_git_remote(&own), |project| of_project(&own, project))?;
+        let (upstream, name) = named.map_or_else(|| choice::evident(&own), |name| choice::named(&own, name))?;
         // A gateway on another config may know another provider by this name, which must not get the token.
         let is_same =
             |served: &ServedUpstream| served.name == upstream.name() && served.base_url == *upstream.base_url();
@@ -48,26 +48,6 @@ impl Repository {
 /// The context of the program that `forgegate run` wired, or else of `command`.
 pub(crate) fn context(command: &str) -> Context {
     Context::new(&env::var(ACTOR_VARIABLE).unwrap_or_else(|_| format!("forgegate-{command}")))
-}
-
-fn of_project<'a>(forgegate: &'a Forgegate, name: &str) -> Result<(&'a Upstream, String)> {
-    let project = forgegate.project(name)?;
-    // Its error says how to give the project one.
-    project.scm()?;
-    project.scm_upstream().zip(project.repo().map(Into::into)).context("the project has no repository")
-}
-
-fn of_git_remote(forgegate: &Forgegate) -> Result<(&Upstream, String)> {
-    let remotes = Remote::all()?;
-    for remote in &remotes {
-        if let Some(found) = forgegate.upstreams().find_map(|upstream| Some((upstream, remote.repo_on(upstream)?))) {
-            return Ok(found);
-        }
-    }
-    match remotes.first() {
-        Some(remote) => bail!("no upstream serves the git remote at {}; add one, or name a project", remote.host),
-        None => bail!("this directory has no git remote; run the command in a clone, or name a project of the config"),
-    }
 }
 
 /// Gives tokens only while the gateway has its port. After a crash, anyone may be listening there.

@@ -2,7 +2,6 @@
 
 use std::process::Command;
 
-use anyhow::{Context as _, Result};
 use forgegate::Upstream;
 use url::Url;
 
@@ -16,15 +15,16 @@ pub(super) struct Remote {
 
 impl Remote {
     /// The remotes of the current directory. A fork's pull requests are at `upstream`, so that comes before `origin`.
-    pub(super) fn all() -> Result<Vec<Self>> {
-        let output = Command::new("git").args(["remote", "--verbose"]).output().context("cannot run git")?;
+    pub(super) fn all() -> Vec<Self> {
+        // Without git there is no clone.
+        let Ok(output) = Command::new("git").args(["remote", "--verbose"]).output() else { return Vec::new() };
         let listing = String::from_utf8_lossy(&output.stdout);
         let mut remotes: Vec<_> = listing.lines().filter_map(|line| line.split_once('\t')).collect();
         remotes.sort_by_key(|(name, _)| (*name != "upstream", *name != "origin"));
-        Ok(remotes.into_iter().filter_map(|(_, rest)| Self::parse(rest.split_once(" (fetch)")?.0)).collect())
+        remotes.into_iter().filter_map(|(_, rest)| Self::parse(rest.split_once(" (fetch)")?.0)).collect()
     }
 
-    fn parse(text: &str) -> Option<Self> {
+    pub(super) fn parse(text: &str) -> Option<Self> {
         let url = match text.contains("://") {
             true => Url::parse(text),
             false => text.split_once(':').map(|(host, path)| Url::parse(&format!("ssh://{host}/{path}")))?,

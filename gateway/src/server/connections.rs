@@ -86,7 +86,10 @@ impl Connections {
     }
 
     fn serve(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static, door: Door) {
-        let Ok(place) = self.served.clone().try_acquire_owned() else { return self.turn_away(stream) };
+        // Anyone on the machine can fill a port. The last places are kept for the owner's socket.
+        let kept = if matches!(door, Door::Socket) { 0 } else { self.limit / 8 };
+        let place = self.served.clone().try_acquire_owned().ok().filter(|_| self.served.available_permits() >= kept);
+        let Some(place) = place else { return self.turn_away(stream, self.limit - kept) };
         let dispatcher = self.dispatcher.clone();
         let service = service_fn(move |request| {
             let dispatcher = dispatcher.clone();
@@ -101,9 +104,8 @@ impl Connections {
         });
     }
 
-    fn turn_away(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static) {
+    fn turn_away(&self, stream: impl AsyncRead + AsyncWrite + Send + 'static, limit: usize) {
         let Ok(place) = self.turned_away.clone().try_acquire_owned() else { return };
-        let limit = self.limit;
         let service = service_fn(move |_| async move {
             let message = format!("the gateway has its limit of {limit} open connections");
             Ok::<_, Infallible>(Refusal::new(ErrorKind::Overloaded, message).into_response())

@@ -36,7 +36,7 @@ impl Dispatcher {
             Door::Tcp { local_ip } => {
                 guard::check_host(host, local_ip, &self.allowed_hosts)?;
                 guard::check_site(host, request.headers())?;
-                self.proxy.target_by_prefix(host, request.uri())?
+                self.proxy.target_by_prefix(host, &request)?
             }
         };
         match target {

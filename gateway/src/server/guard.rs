@@ -8,7 +8,7 @@ use http::{HeaderMap, HeaderName, header};
 
 use super::Refusal;
 
-const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+pub(super) const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
 
 /// The name in a `Host` value, if that is a name and at most a port. Hosts go into links, so nothing else may pass.
 fn name_in(host: &str) -> Option<&str> {

@@ -20,11 +20,11 @@ const BACKLOG: u32 = 4096;
 /// Raises the limit on open files towards `wanted`, and returns the limit.
 pub(super) fn raise_file_limit(wanted: u64) -> u64 {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    /// The most that macOS always grants, whatever it gives as the maximum.
+    const PORTABLE: u64 = 10_240;
     let (current, raised) = (current.unwrap_or(u64::MAX), maximum.unwrap_or(u64::MAX).min(wanted));
-    if raised > current && setrlimit(Resource::Nofile, Rlimit { current: Some(raised), maximum }).is_ok() {
-        return raised;
-    }
-    current
+    let is_granted = |limit: &u64| setrlimit(Resource::Nofile, Rlimit { current: Some(*limit), maximum }).is_ok();
+    [raised, raised.min(PORTABLE)].into_iter().filter(|limit| *limit > current).find(is_granted).unwrap_or(current)
 }
 
 /// Where a client on this machine reaches a listener on `address`.

@@ -40,6 +40,7 @@ pub(crate) struct ServedUpstream {
     pub(crate) name: String,
     pub(crate) plugin: String,
     pub(crate) base_url: Url,
+    pub(crate) hosts: Vec<String>,
     pub(crate) client_env: Vec<ClientVariable>,
 }
 

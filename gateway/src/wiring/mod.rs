@@ -1,10 +1,12 @@
 //! The environment that leads a program's clients to the gateway.
 
 mod gh;
+mod glab;
 
 use std::collections::BTreeMap;
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use anyhow::Result;
 use forgegate::Upstream;
@@ -13,6 +15,7 @@ use url::Url;
 
 use crate::server::ACTOR_MARK;
 use crate::state::{ClientVariable, Instance, ServedUpstream, StateDir};
+use crate::terminal;
 
 /// The variable that names the actor of a wired program.
 pub(crate) const ACTOR_VARIABLE: &str = "FORGEGATE_ACTOR";
@@ -35,19 +38,30 @@ pub(crate) fn describe(upstream: &Upstream, origin: &str) -> Result<ServedUpstre
         name: name.to_owned(),
         plugin: plugin.name().to_owned(),
         base_url: base_url.clone(),
+        hosts: upstream.hosts().to_vec(),
         client_env: client_env.collect(),
     })
 }
 
-/// The variables to add to this process's own, for a program that runs as `actor`.
-pub(crate) fn environment(state: &StateDir, gateway: &Instance, actor: &str) -> Result<Vec<(String, OsString)>> {
+/// The variables to add to this process's own, for `program` to run as `actor`.
+pub(crate) fn environment(
+    state: &StateDir,
+    gateway: &Instance,
+    program: &OsStr,
+    actor: &str,
+) -> Result<Vec<(String, OsString)>> {
     let own = [
         ("GH_CONFIG_DIR", gh::config_dir(state, &gateway.socket)?.into()),
         ("AI_AGENT", actor.into()),
         (ACTOR_VARIABLE, actor.into()),
         ("FORGEGATE_URL", gateway.origin().into()),
     ];
-    let clients = client_variables(&gateway.upstreams, actor, |name| env::var(name).ok());
+    let wires_glab = |upstream: &ServedUpstream| upstream.client_env.iter().any(|it| it.name == glab::API_HOST);
+    let upstreams = gateway.upstreams.iter().filter(|upstream| !wires_glab(upstream) || glab::calls_only(upstream));
+    let clients = client_variables(upstreams.collect(), actor, |name| env::var(name).ok());
+    if Path::new(program).ends_with("glab") && !clients.contains_key(glab::API_HOST) {
+        terminal::note("glab will not use the gateway: it must be set up for just one host, which an upstream serves");
+    }
     let clients = clients.into_iter().map(|(name, value)| (name, value.into()));
     Ok(own.into_iter().map(|(name, value)| (name.to_owned(), value)).chain(clients).collect())
 }
@@ -55,7 +69,7 @@ pub(crate) fn environment(state: &StateDir, gateway: &Instance, actor: &str) -> 
 /// Each upstream's variables, all or none. One that the user points at another host stays as it is: changing it would
 /// send that host's token to this provider.
 fn client_variables(
-    upstreams: &[ServedUpstream],
+    mut upstreams: Vec<&ServedUpstream>,
     actor: &str,
     current: impl Fn(&str) -> Option<String>,
 ) -> BTreeMap<String, String> {
@@ -68,7 +82,6 @@ fn client_variables(
         })
     };
     // Upstreams of one plugin share its variables. The one that bears the plugin's name has the first claim.
-    let mut upstreams: Vec<_> = upstreams.iter().collect();
     upstreams.sort_by_key(|upstream| upstream.name != upstream.plugin);
     let mut wired = BTreeMap::new();
     for upstream in upstreams {
@@ -96,11 +109,12 @@ mod tests {
                 name: name.into(),
                 plugin: "forge".into(),
                 base_url: format!("https://{host}").parse().unwrap(),
+                hosts: Vec::new(),
                 client_env: vec![address, variable("SCHEME", "http", "https")],
             }
         });
         let current = |wanted: &str| Some(current.iter().find(|(name, _)| *name == wanted)?.1.to_owned());
-        client_variables(&upstreams, "me", current).into_values().collect()
+        client_variables(upstreams.iter().collect(), "me", current).into_values().collect()
     }
 
     #[test]

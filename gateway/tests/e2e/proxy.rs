@@ -3,7 +3,7 @@
 use forgegate_testkit::Answer;
 use reqwest::Method;
 use serde_json::json;
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
 use crate::harness::{BINARY, Home, TOKEN, json_of, status_of};
 use crate::scripted::{Stage, config, echo, idle_home};
@@ -107,6 +107,23 @@ async fn a_providers_page_gets_no_power_over_the_gateways_origin() {
 }
 
 #[tokio::test]
+async fn a_browsers_cookies_stay_here() {
+    let stage = Stage::new().await;
+    stage.gateway.raw("GET /github/user HTTP/1.1\nHost: localhost\nSec-Fetch-Site: none\nCookie: app=1").await;
+    stage.gateway.raw("GET /github/user HTTP/1.1\nHost: localhost\nCookie: sdk=1").await;
+    let received = stage.upstream.received();
+    assert_eq!(received.iter().map(|call| call.header("cookie")).collect::<Vec<_>>(), [None, Some("sdk=1")]);
+}
+
+#[tokio::test]
+async fn behind_a_tls_proxy_links_keep_their_scheme() {
+    let stage = Stage::with(json!({ "allowed_hosts": ["gate.test"] })).await;
+    let reply = stage.gateway.raw("GET /github/user HTTP/1.1\nHost: gate.test\nX-Forwarded-Proto: https").await;
+    assert!(reply.ends_with(r#"{"url":"https://gate.test/github/user"}"#), "{reply}");
+    assert_eq!(stage.upstream.received()[0].header("x-forwarded-proto"), None);
+}
+
+#[tokio::test]
 async fn an_actor_in_the_prefix_is_counted_and_stays_in_links() {
     let stage = Stage::new().await;
     let reply = json_of(stage.gateway.get("/github~nightly/user").send().await.unwrap()).await;
@@ -137,7 +154,7 @@ async fn a_limit_is_429_with_its_reset_but_403_where_gh_would_keep_it() {
 
 #[tokio::test]
 async fn failures_are_json_under_a_status_that_names_them() {
-    let mut stage = Stage::with(json!({ "timeout": "2s" })).await;
+    let stage = Stage::with(json!({ "timeout": "2s" })).await;
     let write = async |gateway: &crate::harness::Gateway, path: &str, body: String| {
         let reply = gateway.request(Method::POST, path).header("prefer", "wait=0").body(body).send().await.unwrap();
         let status = reply.status().as_u16();
@@ -150,9 +167,14 @@ async fn failures_are_json_under_a_status_that_names_them() {
     assert_eq!(write(&stage.gateway, issues, "{}".into()).await, (502, "INTERRUPTED".into()));
     let deep = json!({ "query": format!("{}id{}", "{a".repeat(5000) + "{", "}".repeat(5001)) }).to_string();
     assert_eq!(write(&stage.gateway, "/github/graphql", deep).await, (413, "TOO_LARGE".into()));
-    stage.server.refuse_connections().await.unwrap();
-    assert_eq!(write(&stage.gateway, issues, "{}".into()).await, (502, "UNREACHABLE".into()));
     assert_eq!(stage.upstream.totals().calls, 2);
+
+    // Bound and not listening, so the port is ours and refuses connections.
+    let closed = TcpSocket::new_v4().unwrap();
+    closed.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    let base_url = format!("http://{}", closed.local_addr().unwrap());
+    let home = Home::new(json!({ "upstreams": { "github": { "base_url": base_url } } }));
+    assert_eq!(write(&home.serve().await, issues, "{}".into()).await, (502, "UNREACHABLE".into()));
 }
 
 #[tokio::test]
@@ -178,13 +200,14 @@ async fn oversized_headers_are_refused() {
 }
 
 #[tokio::test]
-async fn connections_past_the_limit_are_told_so() {
+async fn connections_past_the_limit_are_told_so_and_leave_the_socket_open() {
     let (home, _server) = idle_home(json!({})).await;
     let gateway = home.serve_as(home.command("sh").args(["-c", "ulimit -n 128; exec \"$0\" serve", BINARY])).await;
     let mut idle = Vec::new();
-    for _ in 0..64 {
+    for _ in 0..56 {
         idle.push(TcpStream::connect(&gateway.address).await.unwrap());
     }
     let reply = gateway.raw("GET /healthz HTTP/1.1\nHost: localhost").await;
-    assert!(status_of(&reply) == 503 && reply.contains("limit of 64 open connections"), "{reply}");
+    assert!(status_of(&reply) == 503 && reply.contains("limit of 56 open connections"), "{reply}");
+    assert_eq!(status_of(&gateway.raw_on_socket("GET /user HTTP/1.1\nHost: api.github.com").await), 200);
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use forgegate_testkit::github::{self, ACCOUNT};
 use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::forge::Forge;
 use crate::harness::{Outcome, finish, until};
@@ -17,7 +18,7 @@ async fn prs_shows_each_pull_request_and_keeps_a_title_from_the_terminal() {
     github.state().world.item_mut("octo/app", 3).unwrap().title = title.into();
     let table = home.run(&["prs", "app"]).await.success();
     let row = |number| table.lines().find(|line| line.starts_with(number)).unwrap();
-    assert_eq!(table.lines().count(), 8, "{table}");
+    assert_eq!(table.lines().count(), 9, "{table}");
     assert!(["passing", "approved", "mergeable"].iter().all(|word| row("#1").contains(word)), "{table}");
     assert!(row("#2").contains("CI is failing") && row("#3").contains("Red"), "{table}");
 
@@ -56,11 +57,32 @@ async fn the_git_remote_names_the_repository() {
     let Forge { home, .. } = &Forge::new().await;
     let git = async |line: &str| finish(home.command("git").args(line.split(' '))).await.success();
     git("init --quiet").await;
-    home.run(&["prs"]).await.assert_failed(1, "no git remote");
+    assert!(home.run(&["prs"]).await.success().starts_with("Open pull requests of octo/app"));
     git("remote add origin https://user:s3cret@elsewhere.test/octo/app").await;
-    home.run(&["prs"]).await.assert_failed(1, "the git remote at elsewhere.test;");
+    home.run(&["prs"]).await.assert_failed(1, "no upstream serves elsewhere.test;");
     git("remote add upstream git@github.com:octo/secret.git").await;
     assert!(home.run(&["prs"]).await.success().contains("Rotate the signing keys"));
+}
+
+#[tokio::test]
+async fn a_repository_can_be_named_by_its_path_or_its_url() {
+    let Forge { home, .. } = &Forge::new().await;
+    for name in ["octo/secret", "https://github.com/octo/secret/"] {
+        assert!(home.run(&["prs", name]).await.success().contains("Rotate the signing keys"), "{name}");
+    }
+    let outcome = home.run(&["wait", "https://github.com/octo/app/pull/8/files#top", "--until", "merged"]).await;
+    assert_eq!(outcome.success(), "octo/app#8: merged\n");
+    home.run(&["prs", "ap"]).await.assert_failed(1, "the projects are: app");
+}
+
+#[tokio::test]
+async fn wait_says_that_a_limit_holds_it_up() {
+    let Forge { home, github, .. } = &Forge::new().await;
+    github.state().exhaust(ACCOUNT, Duration::from_secs(900));
+    let mut waiting = home.forgegate(&["wait", "1", "--until", "checks"]).spawn().unwrap();
+    let note = BufReader::new(waiting.stderr.take().unwrap()).lines().next_line().await.unwrap().unwrap();
+    assert!(note.contains("still waiting") && note.contains("Resets at"), "{note}");
+    assert!(waiting.try_wait().unwrap().is_none());
 }
 
 #[tokio::test]

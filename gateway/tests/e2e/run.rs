@@ -9,8 +9,8 @@ use rustix::process::{Pid, Signal, getsid};
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
 
-use crate::harness::{BINARY, TOKEN, finish, signal};
-use crate::scripted::{Stage, config, idle_home};
+use crate::harness::{BINARY, Home, TOKEN, finish, signal};
+use crate::scripted::{Stage, config, echo, idle_home};
 
 #[tokio::test]
 async fn many_at_once_share_one_detached_gateway_each_as_its_own_actor() {
@@ -82,4 +82,32 @@ async fn gh_gets_the_users_settings_and_login_with_no_token_copied() {
     assert_eq!(wired, expected);
     assert_eq!(fs::read_link(dir.join("hosts.yml")).unwrap(), hosts);
     assert_eq!(fs::read_to_string(own).unwrap(), settings);
+}
+
+#[tokio::test]
+async fn glab_is_wired_only_to_the_one_host_that_it_is_set_up_for() {
+    let (_, server) = echo("https://gitlab.com").await;
+    let upstream = |host| json!({ "plugin": "gitlab", "base_url": server.url().as_str(), "hosts": [host] });
+    let home = Home::new(json!({ "upstreams": { "gitlab": upstream("gitlab.com"), "corp": upstream("corp.test") } }));
+    for (settings, host, expected) in [
+        ("", "", "gitlab~a"),
+        ("hosts:\n  gitlab.com:\n    token:\n", "https://Corp.test/", "corp~a"),
+        ("hosts:\n  gitlab.com:\n    token:\n  corp.test:\n    token: t\n", "", "corp~a"),
+        ("hosts:\n  gitlab.com:\n    token: !!null t\n  corp.test:\n    token: t\n", "", ""),
+        ("host: other.test\n", "", ""),
+        ("", "other.test", ""),
+        ("hosts: [", "", ""),
+    ] {
+        home.write(".config/glab-cli/config.yml", settings);
+        let mut run = home.forgegate(&["run", "--actor", "a", "sh", "-c", "echo ${GITLAB_API_HOST#*/}"]);
+        assert_eq!(finish(run.env("GITLAB_HOST", host)).await.success().trim(), expected, "{settings:?} {host:?}");
+    }
+}
+
+#[tokio::test]
+async fn the_gateway_keeps_none_of_its_starters_pipes_open() {
+    let (home, _server) = idle_home(json!({})).await;
+    // `finish` reads standard output to its end, which would never come.
+    let outcome = finish(home.command("sh").args(["-c", "\"$0\" run echo ran 7>&1", BINARY])).await;
+    assert_eq!(outcome.success(), "ran\n");
 }

@@ -22,7 +22,7 @@ const MIB: usize = 1024 * 1024;
 const LONGEST_BUFFERED: usize = 4 * MIB;
 
 /// The most that all bodies in memory may take.
-const ALL_BUFFERED: usize = 256 * MIB;
+const ALL_BUFFERED: usize = 128 * MIB;
 
 /// How long a client has for a whole buffered body, and for each chunk of a streamed one.
 const PATIENCE: Duration = Duration::from_secs(60);

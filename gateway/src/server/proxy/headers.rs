@@ -2,6 +2,8 @@
 
 use http::header::{self, HeaderMap, HeaderName, HeaderValue};
 
+use crate::server::guard::SEC_FETCH_SITE;
+
 /// Removes the headers that `is_unwanted` picks, and those that describe one connection (RFC 9110, section 7.6.1).
 fn strip(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
     let is_hop_by_hop = |name: &str| {
@@ -18,11 +20,16 @@ fn strip(headers: &mut HeaderMap, is_unwanted: impl Fn(&str) -> bool) {
 
 /// Prepares a caller's headers for the provider. Only a streamed body needs its caller's `Content-Length`.
 pub(super) fn for_upstream(headers: &mut HeaderMap, is_streamed: bool) {
+    let is_browser = headers.contains_key(SEC_FETCH_SITE);
     strip(headers, |name| match name {
+        // A browser adds the cookies of everything on our host, whatever the port.
+        "cookie" => is_browser,
         // The engine reads replies, so it is the one to choose their encoding.
         "host" | "expect" | "accept-encoding" => true,
         "content-length" => !is_streamed,
-        _ => name.starts_with("forgegate-"),
+        // A provider that believed these would build its links for another origin.
+        "forwarded" => true,
+        _ => name.starts_with("forgegate-") || name.starts_with("x-forwarded-"),
     });
 }
 

@@ -1,7 +1,7 @@
 //! Where a request goes: by its prefix on TCP, and by its `Host` on the socket.
 
 use forgegate::{Engine, ErrorKind};
-use http::{HeaderValue, Uri};
+use http::{HeaderName, HeaderValue, Request, Uri};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
@@ -11,6 +11,9 @@ use crate::server::Refusal;
 
 /// What stands between an upstream's name and an actor's in a prefix, as in `/github~nightly/`.
 pub(crate) const ACTOR_MARK: char = '~';
+
+/// Set by a reverse proxy in front of the gateway.
+const FORWARDED_PROTO: HeaderName = HeaderName::from_static("x-forwarded-proto");
 
 pub(in crate::server) struct Target<'a> {
     pub(super) engine: &'a Engine,
@@ -23,7 +26,12 @@ pub(in crate::server) struct Target<'a> {
 
 impl Proxy {
     /// The target of `/UPSTREAM/PATH`; `None` if the prefix is no upstream's.
-    pub(in crate::server) fn target_by_prefix(&self, host: &str, uri: &Uri) -> Result<Option<Target<'_>>, Refusal> {
+    pub(in crate::server) fn target_by_prefix<B>(
+        &self,
+        host: &str,
+        request: &Request<B>,
+    ) -> Result<Option<Target<'_>>, Refusal> {
+        let uri = request.uri();
         let Some(whole) = path_and_query(uri).strip_prefix('/') else { return Ok(None) };
         let (prefix, path) = whole.split_at(whole.find(['/', '?']).unwrap_or(whole.len()));
         let (name, actor) = prefix.split_once(ACTOR_MARK).map_or((prefix, None), |(name, actor)| (name, Some(actor)));
@@ -37,7 +45,8 @@ impl Proxy {
             true => engine.dialect().resolve(path),
             false => engine.dialect().resolve(&format!("/{path}")),
         };
-        let link_base = Some(["http://", host, "/", prefix].concat());
+        let is_behind_tls = request.headers().get(FORWARDED_PROTO).is_some_and(|scheme| scheme == "https");
+        let link_base = Some([if is_behind_tls { "https://" } else { "http://" }, host, "/", prefix].concat());
         Ok(Some(Target { engine, url: url?, link_base, actor: actor.and_then(|actor| actor.parse().ok()) }))
     }
 
