@@ -128,7 +128,7 @@ impl Builder {
         quota: &QuotaManager,
         ledger: &Ledger,
     ) -> Result<Upstream, Problem> {
-        let plugin = self.find_plugin(config.plugin_name(name))?;
+        let plugin = self.find_plugin(&config.plugin_name(name))?;
         let base_url = config.base_url.as_ref().ok_or_else(|| {
             name.problem(format!("{} has no public service; give this upstream a base_url", plugin.name()))
         })?;

@@ -134,11 +134,13 @@ impl From<YamlError> for Problem {
 
 fn wrong_type(expected: &str) -> String {
     let wanted = match expected {
-        _ if expected.contains("mapping") || expected.contains("struct") => "`key: value` pairs",
+        _ if expected.contains("mapping") || expected.contains("struct") => {
+            "`key: value` pairs, with a plain space after each colon"
+        }
         _ if expected.contains("sequence") => "a list, such as [a, b]",
-        _ if expected.contains("bool") => "true or false",
-        _ if expected.contains("nonzero") => "a whole number above 0",
-        _ if expected.starts_with('u') => "a whole number",
+        _ if expected.contains("bool") => "true or false, without quotes",
+        _ if expected.contains("nonzero") => "a whole number above 0, without quotes",
+        _ if expected.starts_with('u') => "a whole number, without quotes",
         _ => "a single value",
     };
     format!("this value has the wrong type; write {wanted}")

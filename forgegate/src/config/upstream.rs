@@ -9,7 +9,7 @@ use forgegate_core::transport::Request;
 use serde::{Deserialize, Serialize};
 
 use super::document::ClassTtls;
-use super::values::{Host, Span, anchor};
+use super::values::{Host, Span, anchor, stated};
 use super::{At, Problem, listed, read_file, root_url, shown, variable};
 use crate::plugins::Plugins;
 
@@ -21,8 +21,10 @@ use crate::plugins::Plugins;
 #[must_use]
 pub struct UpstreamConfig {
     plugin: Option<At<String>>,
+    #[serde(deserialize_with = "stated")]
     pub(crate) base_url: Option<At<String>>,
     pub(super) hosts: Option<BTreeSet<Host>>,
+    #[serde(deserialize_with = "stated")]
     pub(crate) token_env: Option<At<String>>,
     pub(crate) token_command: Option<At<Vec<String>>>,
     app: Option<At<App>>,
@@ -86,8 +88,9 @@ impl UpstreamConfig {
     }
 
     /// The name of its plugin, which by default is its own `name`.
-    pub(crate) fn plugin_name<'a>(&'a self, name: &'a At<String>) -> &'a At<String> {
-        self.plugin.as_ref().unwrap_or(name)
+    pub(crate) fn plugin_name(&self, name: &At<String>) -> At<String> {
+        let written = self.plugin.as_ref().unwrap_or(name);
+        written.with(written.trim().to_ascii_lowercase())
     }
 
     pub(crate) fn hosts(&self) -> Vec<String> {
@@ -122,7 +125,7 @@ impl UpstreamConfig {
     }
 
     pub(super) fn fill_defaults(&mut self, name: &At<String>, plugins: &Plugins) {
-        let plugin = plugins.get(self.plugin.get_or_insert_with(|| name.clone()).as_str());
+        let plugin = plugins.get(self.plugin.insert(self.plugin_name(name)).as_str());
         let public = || Some(name.with(plugin?.defaults().base_url?.to_owned()));
         self.base_url = self.base_url.take().or_else(public);
         if let Some(text) = &mut self.base_url

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use forgegate_core::provider::Token;
 use forgegate_core::transport::Url;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{At, Problem, shown};
 
@@ -102,6 +102,11 @@ impl TryFrom<String> for Host {
         }
         Ok(Self(host))
     }
+}
+
+/// Reads a key that is left blank as blank text, to be refused. As "not set", it would pick another host or token.
+pub(crate) fn stated<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<At<String>>, D::Error> {
+    At::deserialize(deserializer).map(Some)
 }
 
 /// The URL in `text` as the root of an API, with no slash at the end of its path. `key` names it in messages.

@@ -63,6 +63,7 @@ fn a_config_as_people_save_it_means_the_same() {
         SAMPLE.replace("/api", "/api/").replace("lib/forgegate", "lib/forgegate/"),
         SAMPLE.replace("    plugin: probe", "    plugin: probe\n    hosts: ['probe.example.test:8443']"),
         format!("{SAMPLE}actors:\nclass_ttls:\nallowed_hosts:\n"),
+        SAMPLE.replace("plugin: probe", "plugin: ' Probe'"),
         json.to_owned(),
     ];
     for variant in variants {
