@@ -11,6 +11,9 @@ use super::Client;
 
 const LONGEST_MESSAGE: usize = 500;
 
+/// The fields that an answer can do without, and that a token may not be allowed to see.
+const DETAILS: &[&str] = &["app", "author"];
+
 #[derive(Deserialize)]
 struct Envelope<T> {
     data: Option<T>,
@@ -41,7 +44,10 @@ impl Faults {
 
     /// Fails if an error lies in one of `fields`, whose nulls must then not be taken for "none".
     pub(crate) fn deny_in(&self, fields: &[&str]) -> Result<()> {
-        let lies_in = |path: &Vec<Value>| path.iter().filter_map(Value::as_str).any(|step| fields.contains(&step));
+        let lies_in = |path: &Vec<Value>| {
+            let steps = || path.iter().filter_map(Value::as_str);
+            steps().any(|step| fields.contains(&step)) && !steps().any(|step| DETAILS.contains(&step))
+        };
         let fault = self.faults.iter().find(|fault| fault.path.as_ref().is_none_or(lies_in));
         fault.map_or(Ok(()), |fault| Err(self.error(fault)))
     }

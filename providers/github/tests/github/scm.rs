@@ -142,6 +142,18 @@ async fn a_token_that_may_not_see_checks_loses_only_those_parts() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_check_of_an_app_that_the_token_may_not_see_still_counts() {
+    let rig = altering(|body| {
+        let path = "repository/pullRequest/commits/nodes/0/commit/statusCheckRollup/contexts/nodes/0/checkSuite/app";
+        *body.pointer_mut(&format!("/data/{path}")).unwrap() = Value::Null;
+        body["errors"] = json!([{"type": "FORBIDDEN", "path": path.split('/').collect::<Vec<_>>()}]);
+    })
+    .await;
+    let checks = rig.scm("octo/app").checks(&Context::default(), 1).await.unwrap().value.items;
+    assert_eq!((checks.len(), checks[0].status, &checks[0].id), (3, CheckStatus::Passed, &None));
+}
+
+#[tokio::test(start_paused = true)]
 async fn where_no_review_is_required_each_reviewers_last_word_counts() {
     let rig = Rig::new();
     rig.github.state().world.pull_mut("octo/app", 3).unwrap().review_required = false;

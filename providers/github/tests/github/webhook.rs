@@ -10,6 +10,7 @@ use forgegate_core::transport::HeaderMap;
 use forgegate_core::{Context, ErrorKind, Result, ReviewDecision, Trust};
 use serde_json::{Value, json};
 
+use crate::invalidation::{LISTS, fill_in, outdated_by};
 use crate::rig::{Rig, dialect};
 
 const SHA: &str = "0123456789abcdef0123456789abcdef01234567";
@@ -87,6 +88,33 @@ fn an_unknown_event_means_nothing_and_a_malformed_one_is_refused() {
     for (event, body) in [("issues", "{"), ("novel", "{"), ("issues", "{}"), ("issues", no_issue), ("", "{}")] {
         let error = parse_bytes(event, "application/json", body.as_bytes()).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::InvalidInput, "{event} {body}");
+    }
+}
+
+#[test]
+fn a_payload_with_any_member_damaged_is_read_or_called_malformed() {
+    fn pointers(value: &Value, at: &str) -> Vec<String> {
+        let members = value.as_object().into_iter().flatten();
+        members.flat_map(|(name, value)| pointers(value, &format!("{at}/{name}"))).chain([at.to_owned()]).collect()
+    }
+    let others = [
+        ("issue_comment", json!({"action": "created", "issue": issue(), "comment": remark()})),
+        ("pull_request", json!({"action": "closed", "pull_request": pull()})),
+        ("status", json!({"sha": SHA, "state": "failure"})),
+        ("push", json!({"ref": "refs/heads/main", "before": SHA})),
+    ];
+    for (event, mut payload) in failures("main", false, &json!([pull()])).into_iter().chain(others) {
+        payload["repository"] = json!({"id": 1, "full_name": "octo/app", "default_branch": "main"});
+        for pointer in pointers(&payload, "") {
+            for odd in
+                [json!(null), json!(""), json!("日本語日本語🦀"), json!(-1), json!(u64::MAX), json!([]), json!({})]
+            {
+                let mut damaged = payload.clone();
+                *damaged.pointer_mut(&pointer).unwrap() = odd;
+                let error = parse_bytes(event, "application/json", damaged.to_string().as_bytes()).err();
+                assert!(error.is_none_or(|error| error.kind() == ErrorKind::InvalidInput), "{damaged}");
+            }
+        }
     }
 }
 
@@ -209,6 +237,25 @@ fn a_success_a_cancellation_and_a_rerun_are_no_failure() {
                 (vec![], None, vec![app().commit(SHA)])
             );
         }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn deliveries_outdate_the_reads_that_they_concern_and_no_other() {
+    let push = |name, before| json!({"ref": name, "before": before});
+    let cases = [
+        ("issues", json!({"issue": issue()}), "issue issue-comments issue-query "),
+        ("status", json!({"sha": "HEAD_1", "state": "success"}), "pull pull-query pull-node runs "),
+        ("push", push("refs/heads/retry-uploads", "HEAD_1"), "pull pull-query pull-node runs "),
+        ("push", push("refs/heads/main", SHA), "pull pull-query "),
+        ("push", push("refs/tags/main", "HEAD_1"), ""),
+    ];
+    for (event, payload, expected) in cases {
+        let outdated = outdated_by(async |rig| {
+            let delivery = parse(event, serde_json::from_str(&fill_in(rig, &payload.to_string())).unwrap());
+            rig.engine.announce(&delivery);
+        });
+        assert_eq!(outdated.await, format!("{expected}{LISTS}"), "{payload}");
     }
 }
 
