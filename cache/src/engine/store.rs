@@ -87,8 +87,9 @@ impl Inner {
 
 /// The head that a read of one item showed.
 fn head_in(plan: &Plan, learned: &[Tag]) -> Option<Head> {
-    match (plan.tags.as_slice(), learned) {
-        ([pull], [commit @ Tag { part: Part::Commit(_), .. }]) => Some(Head::new(pull.clone(), commit.clone())),
+    let mut commits = learned.iter().filter(|tag| matches!(tag.part, Part::Commit(_)));
+    match (plan.tags.as_slice(), commits.next(), commits.next()) {
+        ([pull], Some(commit), None) => Some(Head::new(pull.clone(), commit.clone())),
         _ => None,
     }
 }

@@ -46,6 +46,8 @@ pub enum Part {
     Commit(String),
     /// For a read of an item: the checks of its head commit, whose hash the answer does not show.
     UnnamedCommit,
+    /// Where a branch stands, for the pull requests that merge into it. With no name, the default branch.
+    BaseBranch(Option<String>),
     /// The item that the [`Subject::Id`] stands for, or the listing if it stands for none.
     Identified,
 }
@@ -86,6 +88,11 @@ impl Subject {
     /// Its [`Part::UnnamedCommit`].
     pub fn unnamed_commit(&self) -> Tag {
         Tag { subject: self.clone(), part: Part::UnnamedCommit }
+    }
+
+    /// A [`Part::BaseBranch`] of it.
+    pub fn base_branch(&self, name: Option<&str>) -> Tag {
+        Tag { subject: self.clone(), part: Part::BaseBranch(name.map(str::to_owned)) }
     }
 
     /// One of its commits. Only 12 characters of the hash count, so that a short form matches the full one.

@@ -18,25 +18,12 @@ pub(crate) fn commit(repository: &Subject, reference: &str) -> Option<Tag> {
         .then(|| repository.commit(reference))
 }
 
-/// The tag of a read that shows checks without naming their commit, as that of `gh pr checks` does.
-pub(crate) fn unnamed_commit(repository: &Subject) -> Tag {
-    repository.unnamed_commit()
-}
-
 /// What a read depends on when it shows the checks of `head`.
 pub(crate) fn head_commit(repository: &Subject, head: Option<&str>) -> Tag {
-    head.and_then(|sha| commit(repository, sha)).unwrap_or_else(|| unnamed_commit(repository))
-}
-
-/// What a read depends on when it compares a pull request with its base. With no `name`, that is the default branch.
-pub(crate) fn base_branch(repository: &Subject, name: Option<&str>) -> Tag {
-    repository.item(format_args!("base:{}", name.unwrap_or_default()))
+    head.and_then(|sha| commit(repository, sha)).unwrap_or_else(|| repository.unnamed_commit())
 }
 
 /// What a change to the checks of `reference` outdates.
-pub(crate) fn checks_changed(repository: &Subject, reference: &str) -> Vec<Tag> {
-    match commit(repository, reference) {
-        Some(commit) => vec![commit, unnamed_commit(repository)],
-        None => vec![repository.whole()],
-    }
+pub(crate) fn checks_changed(repository: &Subject, reference: &str) -> Tag {
+    commit(repository, reference).unwrap_or_else(|| repository.whole())
 }

@@ -67,8 +67,8 @@ impl Origin {
 
     /// Tags the pull requests whose base is `branch`, which has moved.
     fn base_moved(&self, branch: &str, delivery: &mut Delivery) {
-        delivery.tags.push(tags::base_branch(&self.subject(), Some(branch)));
-        delivery.tags.extend(self.is_default(branch).then(|| tags::base_branch(&self.subject(), None)));
+        delivery.tags.push(self.subject().base_branch(Some(branch)));
+        delivery.tags.extend(self.is_default(branch).then(|| self.subject().base_branch(None)));
     }
 }
 

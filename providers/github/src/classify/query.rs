@@ -4,8 +4,6 @@ use forgegate_core::provider::{DataClass, Subject, Tag};
 use forgegate_graphql::{Field, Operation};
 use serde_json::Value;
 
-use crate::tags;
-
 const ONE_ITEM: &[&str] = &["issue", "issueOrPullRequest", "pullRequest"];
 
 /// The fields that show, or sum up, other issues and pull requests than the one that they are in.
@@ -161,7 +159,7 @@ impl Reach {
     fn tag(&self, repository: &Subject, tags: &mut Vec<Tag>) {
         tags.extend(match self {
             Self::Nothing => None,
-            Self::UnnamedCommit => Some(tags::unnamed_commit(repository)),
+            Self::UnnamedCommit => Some(repository.unnamed_commit()),
             Self::Listing => Some(repository.listing()),
             Self::Everything => Some(Tag::everything()),
         });

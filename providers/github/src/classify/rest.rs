@@ -16,7 +16,7 @@ pub(super) fn plan(route: &Route<'_>, request: &Request) -> Plan {
         Some(repository) if method.is_safe() => {
             (Access::Read(class(&tail)), vec![repository_read(repository, route, &tail)])
         }
-        Some(repository) => (Access::Write, repository_write(repository, route, request)),
+        Some(repository) => (Access::Write, vec![repository_write(repository, route, request)]),
         None if method.is_safe() => global_read(&tail),
         None => (Access::Write, vec![Tag::everything()]),
     };
@@ -120,7 +120,7 @@ fn repository_read(repository: &Subject, route: &Route<'_>, tail: &[&str]) -> Ta
     narrow.unwrap_or_else(|| repository.listing())
 }
 
-fn repository_write(repository: &Subject, route: &Route<'_>, request: &Request) -> Vec<Tag> {
+fn repository_write(repository: &Subject, route: &Route<'_>, request: &Request) -> Tag {
     #[derive(Deserialize)]
     struct NewCheck {
         head_sha: String,
@@ -133,14 +133,14 @@ fn repository_write(repository: &Subject, route: &Route<'_>, request: &Request) 
         ["issues", _, "dependencies" | "sub_issue" | "sub_issues", ..] => Some(Tag::everything()),
         ["issues" | "pulls" | "labels" | "milestones"] if is_post => Some(repository.listing()),
         ["releases", _, "assets"] | ["git", "blobs" | "commits" | "trees"] if is_post => Some(repository.listing()),
-        ["statuses", sha] => return tags::checks_changed(repository, sha),
+        ["statuses", sha] => Some(tags::checks_changed(repository, sha)),
         ["check-runs" | "check-suites"] => {
             let check = request.body.as_bytes().and_then(|body| serde_json::from_slice::<NewCheck>(body).ok());
-            return tags::checks_changed(repository, check.as_ref().map_or("", |check| &check.head_sha));
+            check.map(|check| tags::checks_changed(repository, &check.head_sha))
         }
         _ => route.item().map(|number| repository.item(number)).or_else(|| route.comment().map(Tag::id)),
     };
-    vec![narrow.unwrap_or_else(|| repository.whole())]
+    narrow.unwrap_or_else(|| repository.whole())
 }
 
 fn global_read(tail: &[&str]) -> (Access, Vec<Tag>) {

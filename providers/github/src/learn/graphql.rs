@@ -157,7 +157,7 @@ impl Walk<'_> {
         if let Some(repository) = &self.watched
             && AGAINST_BASE.iter().any(|name| selection.child(name).is_some())
         {
-            self.lessons.tags.push(tags::base_branch(repository, selection.text(object, "baseRefName")));
+            self.lessons.tags.push(repository.base_branch(selection.text(object, "baseRefName")));
         }
         let is_unknown =
             ["mergeable", "mergeStateStatus"].iter().any(|name| selection.text(object, name) == Some("UNKNOWN"));

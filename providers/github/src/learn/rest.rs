@@ -62,7 +62,7 @@ pub(super) fn lessons(site: &Site, request: &Request, reply: &Reply) -> Lessons 
         && request.method == Method::GET
     {
         lessons.tags.push(tags::head_commit(repository, pull.head.as_ref().and_then(|head| head.sha.as_deref())));
-        lessons.tags.push(tags::base_branch(repository, pull.base.as_ref().and_then(|base| base.r#ref.as_deref())));
+        lessons.tags.push(repository.base_branch(pull.base.as_ref().and_then(|base| base.r#ref.as_deref())));
         let is_unknown = pull.mergeable.is_none() || pull.mergeable_state.as_deref() == Some("unknown");
         // That of a closed pull request stays unknown for good.
         lessons.longest_ttl =

@@ -150,13 +150,9 @@ impl Report {
         delivery.tags.extend(pulls.iter().map(|pull| repository.item(pull.number)));
         pulls.retain(|pull| pull.head.sha.as_ref() == Some(&sha));
         let is_placed = default_branch.is_some() || !pulls.is_empty();
-        match tags::commit(&repository, &sha).filter(|_| is_placed) {
-            Some(commit) => {
-                delivery.heads.extend(pulls.iter().map(|pull| Head::new(repository.item(pull.number), commit.clone())));
-                delivery.tags.push(commit);
-            }
-            None => delivery.tags.extend(tags::checks_changed(&repository, &sha)),
-        }
+        let commit = tags::checks_changed(&repository, &sha);
+        delivery.heads.extend(pulls.iter().map(|pull| Head::new(repository.item(pull.number), commit.clone())));
+        delivery.tags.push(commit);
 
         let Some(check) = failure else { return };
         let event = |kind| {

@@ -13,6 +13,7 @@ const READS: &[(&str, &str)] = &[
     ("pull", "GET ~/pulls/1"),
     ("pull-query", "{ ~ { pullRequest(number: 1) { id headRefOid baseRefName mergeable CHECKS } } }"),
     ("pull-node", r#"{ node(id: "PR_5001000001") { ... on PullRequest { CHECKS } } }"#),
+    ("other-mergeable", "{ ~ { pullRequest(number: 3) { mergeable } } }"),
     ("runs", "GET ~/commits/HEAD_1/check-runs"),
     ("other-pull", "{ ~ { pullRequest(number: 2) { id headRefOid CHECKS } } }"),
     ("issue", "GET /repositories/5001/issues/9"),

@@ -247,7 +247,7 @@ async fn deliveries_outdate_the_reads_that_they_concern_and_no_other() {
         ("issues", json!({"issue": issue()}), "issue issue-comments issue-query "),
         ("status", json!({"sha": "HEAD_1", "state": "success"}), "pull pull-query pull-node runs "),
         ("push", push("refs/heads/retry-uploads", "HEAD_1"), "pull pull-query pull-node runs "),
-        ("push", push("refs/heads/main", SHA), "pull pull-query "),
+        ("push", push("refs/heads/main", SHA), "pull pull-query other-mergeable "),
         ("push", push("refs/tags/main", "HEAD_1"), ""),
     ];
     for (event, payload, expected) in cases {
