@@ -77,7 +77,7 @@ pub trait Scm: Send + Sync {
         Err(Error::unsupported("this provider", "listing comments and reviews"))
     }
 
-    /// Whether the user called `user` may push to the repository.
+    /// Whether `user` may push to the repository. It is an event's `author_id`, or without one its `author`.
     async fn can_write(&self, context: &Context, user: &str) -> Result<Fetched<bool>> {
         let _ = (context, user);
         Err(Error::unsupported("this provider", "reading a user's permission"))

@@ -1,8 +1,10 @@
 #![doc = include_str!("../README.md")]
 
+pub mod bitbucket;
 pub mod conformance;
 pub mod github;
 pub mod gitlab;
+pub mod jira;
 pub mod linear;
 mod loopback;
 mod odd;

@@ -41,6 +41,9 @@ pub struct Event {
     pub check: Option<Check>,
     /// The user name of whoever wrote the comment or review, or else opened the pull request or issue.
     pub author: Option<String>,
+    /// The author's id, where user names are not unique. [`Scm::can_write`](crate::Scm::can_write) then needs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author_id: Option<String>,
     /// Whether the author may write to the repository.
     #[builder(default)]
     pub trust: Trust,
@@ -105,6 +108,7 @@ impl Event {
             .title(&pull.title)
             .url(&pull.url)
             .maybe_author(pull.author.clone())
+            .maybe_author_id(pull.author_id.clone())
             .is_from_fork(pull.is_from_fork)
             .maybe_changed_at(pull.updated_at)
             .build()

@@ -32,6 +32,9 @@ pub struct PullRequest {
     pub is_from_fork: bool,
     /// The author's user name; `None` for a deleted account.
     pub author: Option<String>,
+    /// The author's id, where user names are not unique. [`Scm::can_write`](crate::Scm::can_write) then needs it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub author_id: Option<String>,
     /// Lines added, where the provider says.
     pub additions: Option<u64>,
     /// Lines removed, where the provider says.

@@ -219,7 +219,7 @@ struct Content {
     raw: Option<String>,
 }
 
-#[derive(Deserialize, Default)]
+#[derive(Deserialize)]
 struct Inline {
     path: Option<String>,
     from: Option<u64>,
@@ -232,12 +232,12 @@ impl Comment {
         comment.body(self.content.raw.unwrap_or_default()).maybe_url(self.links.html.map(|link| link.href)).build()
     }
 
-    /// The comment, if it opens a thread that is not resolved.
+    /// The comment, if it opens a thread on the code that is not resolved.
     pub(crate) fn into_unresolved(self) -> Option<ReviewComment> {
         if self.deleted || self.pending || self.parent.is_some() || self.resolution.is_some() {
             return None;
         }
-        let inline = self.inline.unwrap_or_default();
+        let inline = self.inline?;
         let comment = ReviewComment::builder()
             .id(self.id.to_string())
             .body(self.content.raw.unwrap_or_default())

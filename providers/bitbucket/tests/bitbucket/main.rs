@@ -1,0 +1,3 @@
+//! Bitbucket, through the engine, against its simulator and its recorded replies.
+
+mod conformance;

@@ -1,0 +1,36 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use forgegate_core::Result;
+
+use super::rest::LONGEST_PULL_PAGE;
+use super::{BitbucketService, READ_ONLY_TOKEN, REPO, TOKEN};
+use crate::Simulator;
+use crate::conformance::{Capability, Fixture, PullSeed, SeededPull, Site};
+
+#[async_trait]
+impl Fixture for Simulator<BitbucketService> {
+    fn site(&self) -> Site {
+        let site = Site::builder().token(TOKEN).read_only_token(READ_ONLY_TOKEN).repo(REPO);
+        let site = site.longest_page(LONGEST_PULL_PAGE).clock(self.clock().clone());
+        site.base_url(self.base_url().clone()).transport(Arc::new(self.clone())).build()
+    }
+
+    fn capabilities(&self) -> &[Capability] {
+        use Capability::*;
+        &[Scm, SquashMerge, RebaseMerge]
+    }
+
+    async fn add_pull(&self, seed: &PullSeed) -> Result<SeededPull> {
+        Ok(self.state().add_pull(seed))
+    }
+
+    async fn exhaust(&self) -> bool {
+        self.state().limits.exhaust(TOKEN, self.clock().now());
+        true
+    }
+
+    async fn restore(&self) {
+        self.state().limits.forget(TOKEN);
+    }
+}

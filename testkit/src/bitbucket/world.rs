@@ -1,0 +1,108 @@
+//! What the repository holds.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::CheckStatus;
+
+use crate::conformance::PullSeed;
+
+#[derive(Debug, Default)]
+pub(super) struct World {
+    /// When the latest request arrived.
+    now: DateTime<Utc>,
+    pub(super) pulls: Vec<Pull>,
+    pub(super) merge_time: Duration,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum State {
+    Open,
+    /// Open, with a merge that ends at this time.
+    Merging(DateTime<Utc>),
+    Merged,
+    Declined,
+}
+
+#[derive(Debug)]
+pub(super) struct Pull {
+    pub(super) id: u64,
+    pub(super) seed: PullSeed,
+    pub(super) state: State,
+    pub(super) pushes: u32,
+    pub(super) comments: Vec<Comment>,
+    pub(super) statuses: Vec<Status>,
+    pub(super) updated_at: DateTime<Utc>,
+}
+
+#[derive(Debug)]
+pub(super) struct Comment {
+    pub(super) body: String,
+    /// For a comment on code, its line.
+    pub(super) line: Option<u64>,
+    pub(super) is_resolved: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct Status {
+    pub(super) key: String,
+    pub(super) state: String,
+    pub(super) commit: String,
+}
+
+impl World {
+    /// Ends the merges whose time has come. One that conflicts stays as it is, for its task to report.
+    pub(super) fn advance(&mut self, now: DateTime<Utc>) {
+        self.now = now;
+        for pull in &mut self.pulls {
+            if matches!(pull.state, State::Merging(end) if end <= now) && !pull.seed.has_conflicts {
+                (pull.state, pull.updated_at) = (State::Merged, now);
+            }
+        }
+    }
+
+    pub(super) fn add_pull(&mut self, seed: &PullSeed) -> &Pull {
+        let threads = seed.threads.iter();
+        let comments =
+            threads.map(|it| Comment { body: it.body.clone(), line: Some(it.line), is_resolved: it.is_resolved });
+        let pull = self.pulls.push_mut(Pull {
+            id: self.pulls.len() as u64 + 1,
+            seed: seed.clone(),
+            state: State::Open,
+            pushes: 0,
+            comments: comments.collect(),
+            statuses: Vec::new(),
+            updated_at: self.now,
+        });
+        for check in &seed.checks {
+            let state = match check.status {
+                CheckStatus::Passed => "SUCCESSFUL",
+                CheckStatus::Failed => "FAILED",
+                _ => "INPROGRESS",
+            };
+            pull.report(&check.name, state);
+        }
+        pull
+    }
+}
+
+impl Pull {
+    pub(super) fn head(&self) -> String {
+        format!("{:08x}{:04x}{}", self.id, self.pushes, "b1".repeat(14))
+    }
+
+    pub(super) fn state_name(&self) -> &'static str {
+        match self.state {
+            State::Open | State::Merging(_) => "OPEN",
+            State::Merged => "MERGED",
+            State::Declined => "DECLINED",
+        }
+    }
+
+    /// Puts a status on its head, in place of one with the same key.
+    pub(super) fn report(&mut self, key: &str, state: &str) -> &Status {
+        let commit = self.head();
+        self.statuses.retain(|status| status.key != key || status.commit != commit);
+        self.statuses.push_mut(Status { key: key.to_owned(), state: state.to_owned(), commit })
+    }
+}

@@ -1,0 +1,64 @@
+//! The reads that can be sent as POST.
+
+use serde_json::{Value, json};
+
+use super::jql::Query;
+use super::render;
+use super::rest::{failure, found};
+use super::world::World;
+use crate::select::member;
+use crate::{Answer, Call};
+
+const USUAL_PAGE: usize = 50;
+const LARGEST_PAGE: usize = 100;
+const MOST_RECONCILED: usize = 50;
+
+/// The values of a parameter, from the body or else the query.
+fn values(call: &Call, name: &str) -> Vec<String> {
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    match member(&call.json(), name) {
+        Value::Null if name == "jql" => call.query(name).into_iter().collect(),
+        Value::Null => call.query(name).iter().flat_map(|list| list.split(',')).map(str::to_owned).collect(),
+        Value::Array(items) => items.iter().map(plain).collect(),
+        value => vec![plain(value)],
+    }
+}
+
+/// One page of a search, newest first.
+pub(super) fn page(world: &World, call: &Call) -> Answer {
+    let Some(query) = values(call, "jql").pop().and_then(|jql| Query::parse(&jql)) else {
+        return failure(400, "Error in the JQL query.");
+    };
+    let start = values(call, "nextPageToken").pop().map_or(Some(0), |it| it.strip_prefix("Ch+/~")?.parse().ok());
+    let (wanted, reconciled) = (values(call, "fields"), values(call, "reconcileIssues"));
+    let Some(start) = start.filter(|_| reconciled.len() <= MOST_RECONCILED) else {
+        return failure(400, "The page token or the issues to reconcile are not valid.");
+    };
+    let size = values(call, "maxResults").pop().and_then(|size| size.parse().ok()).unwrap_or(USUAL_PAGE);
+    let seen = world.issues.iter().rev().filter_map(|issue| {
+        let fields =
+            if reconciled.contains(&issue.id().to_string()) { &issue.fields } else { issue.indexed(call.now)? };
+        query.matches(fields).then_some((issue, fields))
+    });
+    let mut matches = seen.skip(start).map(|(issue, fields)| render::issue(call, issue, fields, &wanted));
+    let issues: Vec<Value> = matches.by_ref().take(size.clamp(1, LARGEST_PAGE)).collect();
+    let body = match matches.next() {
+        Some(_) => {
+            json!({ "issues": issues, "isLast": false, "nextPageToken": format!("Ch+/~{}", start + issues.len()) })
+        }
+        None => json!({ "issues": issues, "isLast": true }),
+    };
+    found(&body, issues.len())
+}
+
+/// Several issues by key or id. Those that do not exist are left out.
+pub(super) fn bulk(world: &World, call: &Call) -> Answer {
+    let (names, mut wanted) = (values(call, "issueIdsOrKeys"), values(call, "fields"));
+    if names.len() > LARGEST_PAGE {
+        return failure(400, "At most 100 issues can be fetched at once.");
+    }
+    wanted.extend(wanted.is_empty().then(|| "*all".to_owned()));
+    let issues = names.iter().filter_map(|name| world.issue(name));
+    let issues: Vec<Value> = issues.map(|issue| render::issue(call, issue, &issue.fields, &wanted)).collect();
+    found(&json!({ "issues": issues, "issueErrors": [] }), issues.len())
+}

@@ -1,0 +1,139 @@
+//! What the project holds.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::TimeExt;
+use serde_json::{Value, json};
+
+use super::PROJECT;
+use crate::conformance::IssueSeed;
+
+/// How long a write takes to reach the search index.
+const INDEX_LAG: Duration = Duration::from_secs(2);
+const FIRST_ID: u64 = 10_000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct User {
+    pub(super) id: &'static str,
+    pub(super) name: &'static str,
+    pub(super) email: &'static str,
+}
+
+pub(super) const ALICE: User = User { id: "557058:a11ce", name: "alice", email: "alice@example.test" };
+pub(super) const BOB: User = User { id: "557058:b0b", name: "bob", email: "bob@example.test" };
+pub(super) const CAROL: User = User { id: "557058:ca201", name: "carol", email: "carol@example.test" };
+/// A search for `carol` finds her too.
+const CAROLINE: User = User { id: "557058:ca2011e", name: "caroline", email: "caroline@example.test" };
+pub(super) const USERS: [User; 4] = [ALICE, BOB, CAROLINE, CAROL];
+
+/// The workflow's statuses. Each one's number is also the id of the transition that leads to it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Status {
+    #[default]
+    ToDo = 11,
+    InProgress = 21,
+    Done = 31,
+}
+
+/// The id and the name of each resolution.
+pub(super) const RESOLUTIONS: [(&str, &str); 2] = [("1", "Done"), ("2", "Won't Do")];
+
+impl Status {
+    pub(super) const ALL: [Self; 3] = [Self::ToDo, Self::InProgress, Self::Done];
+
+    /// Its name, and the id and the key of its category.
+    pub(super) fn describe(self) -> (&'static str, u8, &'static str) {
+        match self {
+            Self::ToDo => ("To Do", 2, "new"),
+            Self::InProgress => ("In Progress", 4, "indeterminate"),
+            Self::Done => ("Done", 3, "done"),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct World {
+    /// When the latest request arrived.
+    pub(super) now: DateTime<Utc>,
+    pub(super) issues: Vec<Issue>,
+}
+
+#[derive(Debug)]
+pub(super) struct Issue {
+    pub(super) number: u64,
+    pub(super) fields: Fields,
+    pub(super) comments: Vec<Value>,
+    /// What searches see until the index has caught up.
+    indexed: Option<Fields>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Fields {
+    pub(super) summary: String,
+    pub(super) description: Value,
+    pub(super) labels: Vec<String>,
+    pub(super) assignee: Option<User>,
+    pub(super) status: Status,
+    pub(super) resolution: Option<(&'static str, &'static str)>,
+    pub(super) updated_at: DateTime<Utc>,
+}
+
+impl World {
+    pub(super) fn create(&mut self, fields: Fields) -> &mut Issue {
+        let (number, fields) = (self.issues.len() as u64 + 1, Fields { updated_at: self.now, ..fields });
+        self.issues.push_mut(Issue { number, fields, comments: Vec::new(), indexed: None })
+    }
+
+    pub(super) fn seed(&mut self, seed: &IssueSeed) -> &Issue {
+        let paragraph = json!({ "type": "paragraph", "content": [{ "type": "text", "text": seed.body }] });
+        let document = json!({ "version": 1, "type": "doc", "content": [paragraph] });
+        let issue = self.create(Fields {
+            summary: seed.title.clone(),
+            description: (!seed.body.is_empty()).then_some(document).into(),
+            labels: seed.labels.clone(),
+            assignee: seed.is_assigned.then_some(CAROL),
+            status: if seed.is_closed { Status::Done } else { Status::ToDo },
+            ..Fields::default()
+        });
+        issue.indexed = Some(issue.fields.clone());
+        issue
+    }
+
+    /// The issue with this key or numeric id.
+    pub(super) fn issue(&self, name: &str) -> Option<&Issue> {
+        self.issues.get(place(name)?)
+    }
+
+    pub(super) fn issue_mut(&mut self, name: &str) -> Option<&mut Issue> {
+        self.issues.get_mut(place(name)?)
+    }
+}
+
+fn place(name: &str) -> Option<usize> {
+    let number = match name.split_once('-') {
+        Some((project, number)) => number.parse().ok().filter(|_| project.eq_ignore_ascii_case(PROJECT))?,
+        None => name.parse::<u64>().ok()?.checked_sub(FIRST_ID)?,
+    };
+    number.checked_sub(1)?.try_into().ok()
+}
+
+impl Issue {
+    pub(super) fn id(&self) -> u64 {
+        FIRST_ID + self.number
+    }
+
+    pub(super) fn key(&self) -> String {
+        format!("{PROJECT}-{}", self.number)
+    }
+
+    /// What the search index holds of it.
+    pub(super) fn indexed(&self, now: DateTime<Utc>) -> Option<&Fields> {
+        if now.since(self.fields.updated_at) >= INDEX_LAG { Some(&self.fields) } else { self.indexed.as_ref() }
+    }
+
+    pub(super) fn change(&mut self, fields: Fields, now: DateTime<Utc>) {
+        self.indexed = self.indexed(now).cloned();
+        self.fields = Fields { updated_at: now, ..fields };
+    }
+}
