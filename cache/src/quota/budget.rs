@@ -119,11 +119,13 @@ impl Budget {
             self.window = reading.window.map_or(self.window, |window| window.clamp(SHORTEST_WINDOW, LONGEST_WAIT));
         }
         let stated = reading.and_then(|reading| reading.remaining);
+        let reset = reading.and_then(|reading| reading.reset_at).map(|stated| on_our_clock(stated, date, now));
         if stated.is_none() || self.refill == Refill::Rolling {
-            self.level.spend(amount, self.limit, self.window, now);
+            // Our own count of a fixed window ends with the provider's, where a reply says when that is.
+            let span = reset.filter(|_| self.refill == Refill::Fixed).map_or(self.window, |it| it.ends.since(now));
+            self.level.spend(amount, self.limit, span, now);
         }
         if let Some(remaining) = stated {
-            let reset = reading.and_then(|reading| reading.reset_at).map(|stated| on_our_clock(stated, date, now));
             self.level.observe(remaining, reset, self.window, now);
         }
         let fall = before.zip(self.remaining(now)).map(|(before, after)| i128::from(before) - i128::from(after));
@@ -236,6 +238,14 @@ mod tests {
         budget.settle(1, Some(&reading(0, stated)), Some(date), START);
         let reset = budget.affords_at(1, Priority::Write, START).unwrap();
         assert_eq!((reset.stated, reset.ends.since(START).as_secs()), (stated, 31));
+    }
+
+    #[test]
+    fn a_count_of_our_own_ends_at_the_providers_reset() {
+        let (mut budget, at) = (Budget::new(BudgetRules::default(), START), |s| START.plus(Duration::from_secs(s)));
+        let reading = Reading::builder().resource("core").limit(5000).reset_at(at(60)).build();
+        budget.settle(3000, Some(&reading), None, START);
+        assert_eq!([59, 62].map(|seconds| budget.remaining(at(seconds))), [Some(2000), Some(5000)]);
     }
 
     #[test]

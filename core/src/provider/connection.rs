@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::collections::VecDeque;
 use std::fmt;
 use std::sync::Arc;
@@ -37,6 +38,11 @@ impl Connection {
     /// The root of the API.
     pub fn base_url(&self) -> &Url {
         self.dialect.base_url()
+    }
+
+    /// The dialect, if it is a `D`. An upstream has one, so it can hold what all of its connections must share.
+    pub fn dialect_as<D: Dialect>(&self) -> Option<&D> {
+        (&*self.dialect as &dyn Any).downcast_ref()
     }
 
     /// The URL of `segments` under the root. Each stays one segment, whatever it holds; `.` and `..` are refused.

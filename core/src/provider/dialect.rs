@@ -1,3 +1,5 @@
+use std::any::Any;
+
 use chrono::{DateTime, Utc};
 
 use super::{BudgetRules, CredentialPlaces, Delivery, Interpretation, Lessons, Plan, Rules, Token, Webhook};
@@ -8,7 +10,7 @@ use crate::{Error, ErrorKind, RateLimitInfo, Result};
 ///
 /// The engine asks these of every request, whether the provider's own `Scm` built it or a client such as `gh` did. So
 /// they must take any input, and answer cautiously where they do not understand it.
-pub trait Dialect: Send + Sync {
+pub trait Dialect: Any + Send + Sync {
     /// The root of the API.
     fn base_url(&self) -> &Url;
 

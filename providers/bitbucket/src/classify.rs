@@ -8,7 +8,7 @@ use crate::limits;
 
 /// Stands for all build statuses of a repository. A status is posted on a commit and listed on pull requests, and
 /// neither request names the other.
-const STATUSES: &str = "statuses";
+pub(crate) const STATUSES: &str = "statuses";
 
 /// The words that an endpoint's name may end in. Anything else may be an id or a user's text.
 const WORDS: &[&str] = &[

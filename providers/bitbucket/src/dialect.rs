@@ -1,9 +1,9 @@
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::{BudgetRules, CredentialPlaces, Dialect, Interpretation, Plan, Token};
+use forgegate_core::provider::{BudgetRules, CredentialPlaces, Delivery, Webhook, Dialect, Interpretation, Plan, Token};
 use forgegate_core::transport::{HeaderMap, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 
-use crate::{classify, limits, wire};
+use crate::{classify, limits, webhook, wire};
 
 pub(crate) struct BitbucketDialect {
     base_url: Url,
@@ -51,6 +51,14 @@ impl Dialect for BitbucketDialect {
 
     fn is_api_link(&self, path: &[&str]) -> bool {
         matches!(path, ["next" | "previous"] | [.., "links", _, "href"])
+    }
+
+    fn verify_webhook(&self, webhook: Webhook<'_>, secret: &Token, _: DateTime<Utc>) -> Result<()> {
+        webhook::verify(webhook, secret)
+    }
+
+    fn parse_webhook(&self, webhook: Webhook<'_>) -> Result<Delivery> {
+        webhook::parse(webhook)
     }
 
     fn error_message(&self, reply: &Reply) -> Option<String> {

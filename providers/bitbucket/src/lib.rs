@@ -6,6 +6,7 @@ mod limits;
 mod merge;
 mod plugin;
 mod scm;
+mod webhook;
 mod wire;
 
 pub use plugin::Bitbucket;

@@ -2,7 +2,7 @@ use async_trait::async_trait;
 use forgegate_core::provider::Connection;
 use forgegate_core::transport::{Method, Reply, Request, Url};
 use forgegate_core::{
-    Check, Comment, Context, Error, ErrorKind, Fetched, Listing, MergeOptions, MergeOutcome, Mergeability, PullRequest,
+    Branch, Event, Page, Check, Comment, Context, Error, ErrorKind, Fetched, Listing, MergeOptions, MergeOutcome, Mergeability, PullRequest,
     RateLimitInfo, Result, ReviewComment, ReviewDecision, Scm,
 };
 use serde::de::DeserializeOwned;
@@ -12,6 +12,8 @@ use crate::classify::is_slug;
 use crate::wire;
 
 const PULLS_PER_PAGE: (&str, &str) = ("pagelen", "50");
+/// Edits do not reorder pull requests by creation, so they cannot move one past a reader between two pages.
+const OPEN_PULLS: [(&str, &str); 3] = [("state", "OPEN"), ("sort", "-created_on"), PULLS_PER_PAGE];
 const ITEMS_PER_PAGE: (&str, &str) = ("pagelen", "100");
 
 pub(crate) struct BitbucketScm {
@@ -29,9 +31,13 @@ impl BitbucketScm {
         Ok(Self { connection, workspace: workspace.to_owned(), slug: slug.to_owned() })
     }
 
+    fn repository_url(&self, path: &[&str]) -> Result<Url> {
+        self.connection.url(["2.0", "repositories", &self.workspace, &self.slug].iter().chain(path))
+    }
+
     /// The URL of `path` under the repository's pull requests.
     pub(crate) fn url(&self, path: &[&str]) -> Result<Url> {
-        self.connection.url(["2.0", "repositories", &self.workspace, &self.slug, "pullrequests"].iter().chain(path))
+        self.repository_url(&[&["pullrequests"], path].concat())
     }
 
     /// Four methods read this one URL, so that together they cost one call.
@@ -42,10 +48,9 @@ impl BitbucketScm {
     async fn list<T: DeserializeOwned>(
         &self,
         context: &Context,
-        path: &[&str],
+        mut first: Url,
         query: &[(&str, &str)],
     ) -> Result<Fetched<Listing<T>>> {
-        let mut first = self.url(path)?;
         first.query_pairs_mut().extend_pairs(query);
         let read = |reply: &Reply| {
             let page: wire::Page<T> = reply.json()?;
@@ -64,17 +69,35 @@ fn with_query_of(list: &Url, next: &str) -> Result<Url> {
     Ok(url)
 }
 
+/// `text` as a string of the filter language.
+fn quoted(text: &str) -> String {
+    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\""))
+}
+
 #[async_trait]
 impl Scm for BitbucketScm {
     async fn open_pulls(&self, context: &Context) -> Result<Fetched<Listing<PullRequest>>> {
-        let pulls = self.list(context, &[], &[("state", "OPEN"), PULLS_PER_PAGE]).await?;
+        let pulls = self.list(context, self.url(&[])?, &OPEN_PULLS).await?;
         Ok(pulls.map(|pulls| pulls.map(wire::Pull::into_model)))
     }
 
+    async fn open_pulls_page(&self, context: &Context, cursor: Option<String>) -> Result<Fetched<Page<PullRequest>>> {
+        let mut url = self.url(&[])?;
+        match cursor {
+            Some(query) if query.contains('=') => url.set_query(Some(&query)),
+            Some(_) => return Err(Error::new(ErrorKind::InvalidInput, "the cursor is not the `next` of a page")),
+            None => drop(url.query_pairs_mut().extend_pairs(OPEN_PULLS)),
+        }
+        self.connection.json(context, Request::get(url.clone())).await?.try_map(|page: wire::Page<wire::Pull>| {
+            let next = page.next.map(|next| with_query_of(&url, &next)).transpose()?;
+            let pulls = page.values.into_iter().map(wire::Pull::into_model).collect();
+            Ok(Page::new(pulls, next.and_then(|next| next.query().map(str::to_owned))))
+        })
+    }
+
     async fn pull_for_branch(&self, context: &Context, branch: &str) -> Result<Fetched<Option<PullRequest>>> {
-        let escaped = branch.replace('\\', "\\\\").replace('"', "\\\"");
-        let filter = format!("state = \"OPEN\" AND source.branch.name = \"{escaped}\"");
-        let pulls = self.list(context, &[], &[("q", &filter), PULLS_PER_PAGE]).await?;
+        let filter = format!("state = \"OPEN\" AND source.branch.name = {}", quoted(branch));
+        let pulls = self.list(context, self.url(&[])?, &[("q", &filter), PULLS_PER_PAGE]).await?;
         let is_wanted = |pull: &PullRequest| !pull.is_from_fork && pull.head_branch == branch;
         Ok(pulls.map(|pulls| pulls.items.into_iter().map(wire::Pull::into_model).find(is_wanted)))
     }
@@ -85,9 +108,13 @@ impl Scm for BitbucketScm {
 
     async fn checks(&self, context: &Context, number: u64) -> Result<Fetched<Listing<Check>>> {
         let pull = self.pull(context, number).await?;
-        let statuses =
-            self.list::<wire::Status>(context, &[&number.to_string(), "statuses"], &[ITEMS_PER_PAGE]).await?;
-        // The list also covers the pull request's earlier commits.
+        // A commit's statuses stay cached while other commits get theirs. A fork's commit is not in this repository,
+        // so those come from the pull request's own list, which also covers its earlier commits.
+        let url = match pull.value.head() {
+            head if head.is_empty() || pull.value.is_from_fork() => self.url(&[&number.to_string(), "statuses"])?,
+            head => self.repository_url(&["commit", head, "statuses"])?,
+        };
+        let statuses = self.list::<wire::Status>(context, url, &[ITEMS_PER_PAGE]).await?;
         Ok(pull.zip(statuses).map(|(pull, statuses)| {
             statuses.filter_map(|it| it.commit().is_none_or(|hash| pull.has_head(hash)).then(|| it.into_model()))
         }))
@@ -102,7 +129,7 @@ impl Scm for BitbucketScm {
     }
 
     async fn pending_comments(&self, context: &Context, number: u64) -> Result<Fetched<Listing<ReviewComment>>> {
-        let comments = self.list(context, &[&number.to_string(), "comments"], &[ITEMS_PER_PAGE]).await?;
+        let comments = self.list(context, self.url(&[&number.to_string(), "comments"])?, &[ITEMS_PER_PAGE]).await?;
         Ok(comments.map(|comments| comments.filter_map(wire::Comment::into_unresolved)))
     }
 
@@ -114,6 +141,41 @@ impl Scm for BitbucketScm {
 
     async fn merge(&self, context: &Context, number: u64, options: &MergeOptions) -> Result<MergeOutcome> {
         self.merge_pull(context, number, options).await
+    }
+
+    async fn default_branch(&self, context: &Context) -> Result<Fetched<Branch>> {
+        let repository = self.connection.json(context, Request::get(self.repository_url(&[])?)).await?;
+        let wire::Repository { mainbranch: Some(wire::Branch { name }), .. } = repository.value else {
+            return Err(Error::new(ErrorKind::NotFound, "the repository has no main branch yet"));
+        };
+        let path: Vec<&str> = ["refs", "branches"].into_iter().chain(name.split('/')).collect();
+        let head = self.connection.json::<wire::Ref>(context, Request::get(self.repository_url(&path)?)).await?;
+        let url = self.repository_url(&["commit", &head.value.target.hash, "statuses"])?;
+        Ok(head.zip(self.list(context, url, &[ITEMS_PER_PAGE]).await?).map(|(head, statuses)| {
+            let checks = statuses.map(wire::Status::into_model);
+            Branch::builder().name(name).head_sha(head.target.hash).checks(checks).build()
+        }))
+    }
+
+    async fn activity(&self, context: &Context, number: u64) -> Result<Fetched<Vec<Event>>> {
+        let (pull, repository) = (self.summary(context, number).await?, format!("{}/{}", self.workspace, self.slug));
+        let mut url = self.url(&[&number.to_string(), "activity"])?;
+        url.query_pairs_mut().extend_pairs([PULLS_PER_PAGE]);
+        let newest = self.connection.json::<wire::Page<wire::Activity>>(context, Request::get(url)).await?;
+        Ok(pull.zip(newest).map(|(pull, newest)| {
+            newest.values.into_iter().rev().filter_map(|entry| entry.into_event(&repository, &pull)).collect()
+        }))
+    }
+
+    async fn can_write(&self, context: &Context, user: &str) -> Result<Fetched<bool>> {
+        // Anyone can take any nickname.
+        if !(user.starts_with('{') && user.ends_with('}')) {
+            return Err(Error::unsupported("Bitbucket", "permissions by name; give the user's UUID, in braces"));
+        }
+        let url = self.connection.url(["2.0", "workspaces", &self.workspace, "permissions", "repositories", &self.slug])?;
+        let filter = format!("user.uuid = {}", quoted(user));
+        let granted = self.list::<wire::Permission>(context, url, &[("q", &filter)]).await?;
+        Ok(granted.map(|granted| granted.items.iter().any(|permission| permission.lets_write(user))))
     }
 
     async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {

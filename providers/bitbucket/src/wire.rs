@@ -2,7 +2,7 @@
 
 use chrono::{DateTime, Utc};
 use forgegate_core::{
-    Blocker, Check, CheckStatus, MergeOutcome, Mergeability, PullRequest, PullState, ReviewComment, ReviewDecision,
+    Blocker, Check, CheckStatus, Event, EventKind, MergeOutcome, Mergeability, PullRequest, PullState, ReviewComment, ReviewDecision,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -45,18 +45,37 @@ struct End {
 }
 
 #[derive(Deserialize)]
-struct Branch {
-    name: String,
+pub(crate) struct Branch {
+    pub(crate) name: String,
 }
 
 #[derive(Deserialize)]
-struct Commit {
-    hash: String,
+pub(crate) struct Commit {
+    pub(crate) hash: String,
 }
 
-#[derive(Deserialize, PartialEq)]
-struct Repository {
-    full_name: String,
+#[derive(Deserialize)]
+pub(crate) struct Repository {
+    pub(crate) full_name: String,
+    /// Null until the first push.
+    pub(crate) mainbranch: Option<Branch>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Ref {
+    pub(crate) target: Commit,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Permission {
+    permission: String,
+    user: User,
+}
+
+impl Permission {
+    pub(crate) fn lets_write(&self, uuid: &str) -> bool {
+        self.user.uuid.as_deref() == Some(uuid) && matches!(self.permission.as_str(), "write" | "admin")
+    }
 }
 
 #[derive(Deserialize)]
@@ -112,6 +131,11 @@ impl Pull {
             && head.bytes().zip(hash.bytes()).all(|(ours, theirs)| ours.eq_ignore_ascii_case(&theirs))
     }
 
+    pub(crate) fn is_from_fork(&self) -> bool {
+        let [source, destination] = [&self.source, &self.destination].map(|end| end.repository.as_ref());
+        source.zip(destination).is_none_or(|(source, destination)| source.full_name != destination.full_name)
+    }
+
     pub(crate) fn into_merged(self) -> Option<MergeOutcome> {
         (self.state() == PullState::Merged).then(|| MergeOutcome::Merged { sha: self.merge_commit.map(|it| it.hash) })
     }
@@ -143,12 +167,13 @@ impl Pull {
             .number(self.id)
             .state(self.state())
             .head_sha(self.head())
-            .is_from_fork(self.source.repository != self.destination.repository)
+            .is_from_fork(self.is_from_fork())
             .title(self.title)
             .url(self.links.html.map(|link| link.href).unwrap_or_default())
             .head_branch(self.source.branch.name)
             .base_branch(self.destination.branch.name)
             .is_draft(self.draft)
+            .maybe_author_id(self.author.as_ref().and_then(|author| author.uuid.clone()))
             .maybe_author(self.author.and_then(User::into_name))
             .maybe_updated_at(self.updated_on)
             .build()
@@ -210,6 +235,7 @@ pub(crate) struct Comment {
     parent: Option<IgnoredAny>,
     resolution: Option<IgnoredAny>,
     inline: Option<Inline>,
+    created_on: Option<DateTime<Utc>>,
     #[serde(default)]
     links: Links,
 }
@@ -246,6 +272,44 @@ impl Comment {
             .maybe_line(inline.to.or(inline.from))
             .maybe_url(self.links.html.map(|link| link.href));
         Some(comment.build())
+    }
+}
+
+#[derive(Deserialize)]
+struct Review {
+    user: Option<User>,
+    date: Option<DateTime<Utc>>,
+}
+
+/// An entry of a pull request's activity. A webhook's payload has the same members.
+#[derive(Deserialize)]
+pub(crate) struct Activity {
+    comment: Option<Comment>,
+    approval: Option<Review>,
+    #[serde(alias = "changes_request")]
+    changes_requested: Option<Review>,
+}
+
+impl Activity {
+    /// The event, if this is a review or a published comment.
+    pub(crate) fn into_event(self, repository: &str, pull: &PullRequest) -> Option<Event> {
+        let by = |kind, user: Option<User>, time| {
+            let mut event = Event::of_pull(kind, repository, pull);
+            event.author_id = user.as_ref().and_then(|user| user.uuid.clone());
+            (event.author, event.changed_at) = (user.and_then(User::into_name), time);
+            event
+        };
+        if let Some(comment) = self.comment.filter(|comment| !comment.deleted && !comment.pending) {
+            let mut event = by(EventKind::Comment, comment.user, comment.created_on);
+            (event.comment_id, event.body) = (Some(comment.id.to_string()), comment.content.raw);
+            event.url = comment.links.html.map(|link| link.href).or(event.url);
+            return Some(event);
+        }
+        let approval = self.approval.zip(Some(ReviewDecision::Approved));
+        let (review, decision) = approval.or(self.changes_requested.zip(Some(ReviewDecision::ChangesRequested)))?;
+        let mut event = by(EventKind::Review, review.user, review.date);
+        event.decision = Some(decision);
+        Some(event)
     }
 }
 

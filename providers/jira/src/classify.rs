@@ -6,7 +6,7 @@ use forgegate_core::transport::{Method, Request, Url};
 use serde_json::Value;
 
 use crate::key::{is_project_key, issue_in_path};
-use crate::limits;
+use crate::{jql, limits};
 
 pub(crate) const API: &str = "/rest/api/{version}";
 pub(crate) const ISSUE: &str = "/issue/{key}";
@@ -131,7 +131,7 @@ fn platform(path: &[&str], request: &Request) -> Route {
         return on_issue(issue, tag, part, request);
     }
     match (request.method.as_str(), path) {
-        ("GET" | "POST", ["search"] | ["search", "jql"]) => Route::query(literal(), page_size(request)),
+        ("GET" | "POST", ["search"] | ["search", "jql"]) => search(literal(), request),
         ("POST", ["issue", "bulkfetch"]) => {
             let wanted = json_body(request).get("issueIdsOrKeys").and_then(Value::as_array).map_or(0, Vec::len);
             Route::query(literal(), (wanted as u64).min(LARGEST_PAGE))
@@ -207,9 +207,15 @@ fn relates_issues(body: &Value) -> bool {
     sections.any(|fields| fields.get("parent").or(fields.get("issuelinks")).is_some())
 }
 
-fn page_size(request: &Request) -> u64 {
-    let in_query = request.url.query_pairs().find(|(name, _)| name == "maxResults").and_then(|(_, n)| n.parse().ok());
-    in_query.or_else(|| json_body(request).get("maxResults")?.as_u64()).unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE)
+/// JQL can depend on any issue. A search that starts by naming a project is tagged with it too, and so takes its TTL.
+fn search(name: String, request: &Request) -> Route {
+    let body = json_body(request);
+    let in_query = |wanted| request.url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value);
+    let size = in_query("maxResults").and_then(|size| size.parse().ok()).or_else(|| body.get("maxResults")?.as_u64());
+    let jql = in_query("jql").or_else(|| Some(body.get("jql")?.as_str()?.into()));
+    let mut route = Route::query(name, size.unwrap_or(DEFAULT_PAGE).min(LARGEST_PAGE));
+    route.tags.extend(jql.as_deref().and_then(jql::leading_project).map(|key| Subject::named(key).listing()));
+    route
 }
 
 fn json_body(request: &Request) -> Value {

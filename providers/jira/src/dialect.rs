@@ -1,12 +1,17 @@
+use std::sync::Arc;
+
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::{BudgetRules, CredentialPlaces, Dialect, Interpretation, Lessons, Plan, Rules, Token};
+use forgegate_core::provider::{BudgetRules, CredentialPlaces, Delivery, Webhook, Dialect, Interpretation, Lessons, Plan, Rules, Token};
 use forgegate_core::transport::{HeaderMap, HeaderValue, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 
-use crate::{classify, learn, limits, wire};
+use crate::written::Written;
+use crate::{classify, learn, limits, webhook, wire};
 
 pub(crate) struct JiraDialect {
     pub(crate) base_url: Url,
+    /// Kept here for the site's trackers to share. The dialect's own methods do not use it.
+    pub(crate) written: Arc<Written>,
 }
 
 impl Dialect for JiraDialect {
@@ -61,6 +66,14 @@ impl Dialect for JiraDialect {
             path,
             [.., "self"] | ["nextPage"] | ["content" | "thumbnail"] | [.., "attachment", "content" | "thumbnail"]
         )
+    }
+
+    fn verify_webhook(&self, webhook: Webhook<'_>, secret: &Token, _: DateTime<Utc>) -> Result<()> {
+        webhook::verify(webhook, secret)
+    }
+
+    fn parse_webhook(&self, webhook: Webhook<'_>) -> Result<Delivery> {
+        webhook::parse(webhook)
     }
 
     fn error_message(&self, reply: &Reply) -> Option<String> {

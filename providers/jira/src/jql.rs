@@ -2,6 +2,8 @@
 
 use forgegate_core::{Error, ErrorKind, IssueFilter, Result, StateFilter};
 
+use crate::key::is_project_key;
+
 /// The query for `filter` in `project`. `assignee` is the account id of the filter's assignee.
 pub(crate) fn query(project: &str, filter: &IssueFilter, assignee: Option<&str>) -> Result<String> {
     let mut clauses = vec![format!("project = {}", quoted(project))];
@@ -25,6 +27,13 @@ pub(crate) fn query(project: &str, filter: &IssueFilter, assignee: Option<&str>)
     }
     // Edits do not reorder issues by creation, so paging neither skips nor repeats one.
     Ok(format!("{} ORDER BY created DESC", clauses.join(" AND ")))
+}
+
+/// The key in a query that starts with `project = KEY`.
+pub(crate) fn leading_project(jql: &str) -> Option<&str> {
+    let (field, rest) = jql.split_once('=')?;
+    let key = rest.split_whitespace().next()?.trim_matches(['"', '\'']);
+    (field.trim().eq_ignore_ascii_case("project") && is_project_key(key)).then_some(key)
 }
 
 /// Jira does not index the characters that could end a phrase or make a wildcard, so they only part words.

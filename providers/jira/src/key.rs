@@ -26,6 +26,10 @@ impl IssueKey {
         Some(Self { project: project.to_ascii_uppercase(), number: number.parse().ok()? })
     }
 
+    pub(crate) fn project(&self) -> &str {
+        &self.project
+    }
+
     pub(crate) fn tag(&self) -> Tag {
         Subject::named(&self.project).item(self.number)
     }

@@ -10,6 +10,8 @@ mod limits;
 mod plugin;
 mod policy;
 mod tracker;
+mod webhook;
 mod wire;
+mod written;
 
 pub use plugin::Jira;

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, NaiveDateTime, Utc};
+use chrono::{DateTime, DurationRound, NaiveDateTime, TimeDelta, Utc};
 use forgegate_core::provider::{
     Access, BudgetRules, Charge, Cost, Interpretation, Limit, Plan, Reading, Refill, Rules, Throttle, Verdict, headers,
 };
@@ -154,6 +154,7 @@ fn refill_rate(bucket: &str) -> u64 {
 /// The tightest quota that the policy headers name. Jira leaves out `r` while plenty is left.
 fn quota_policy(reply: &Reply, now: DateTime<Utc>) -> Option<Reading> {
     let seconds = |count| Duration::from_secs(count).min(headers::LONGEST_WAIT);
+    let next_hour = now.duration_round_up(TimeDelta::hours(1)).ok();
     let all = |header| Entry::all(&reply.headers, header);
     let quotas = all("ratelimit-policy").chain(all("ratelimit")).filter(|entry| entry.is_quota()).map(|quota| {
         let number = |header, parameter| all(header).find(|entry| entry.name() == quota.name())?.number(parameter);
@@ -162,7 +163,7 @@ fn quota_policy(reply: &Reply, now: DateTime<Utc>) -> Option<Reading> {
             .maybe_limit(number("ratelimit-policy", "q"))
             .maybe_window(number("ratelimit-policy", "w").filter(|&window| window > 0).map(seconds))
             .maybe_remaining(number("ratelimit", "r"))
-            .maybe_reset_at(number("ratelimit", "t").map(|left| now.plus(seconds(left))))
+            .maybe_reset_at(number("ratelimit", "t").map(|left| now.plus(seconds(left))).or(next_hour))
             .build()
     });
     quotas.min_by_key(|reading| reading.remaining.or(reading.limit).unwrap_or(u64::MAX))

@@ -21,7 +21,7 @@ impl Plugin for Jira {
     }
 
     fn dialect(&self, base_url: Url) -> Arc<dyn Dialect> {
-        Arc::new(JiraDialect { base_url })
+        Arc::new(JiraDialect { base_url, written: Arc::default() })
     }
 
     fn tracker(&self, connection: Connection, project: &str) -> Result<Arc<dyn Tracker>> {

@@ -1,30 +1,26 @@
-use std::collections::VecDeque;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use forgegate_core::provider::Connection;
 use forgegate_core::transport::{Method, Reply, Request, Url};
 use forgegate_core::{
-    Comment, Context, Error, ErrorKind, Fetched, Issue, IssueFilter, IssueState, IssueUpdate, MaxAge, NewIssue, Page,
+    Comment, Context, Error, ErrorKind, Event, Fetched, Issue, IssueFilter, IssueState, IssueUpdate, MaxAge, NewIssue, Page,
     RateLimitInfo, Result, Tracker,
 };
-use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use crate::dialect::JiraDialect;
 use crate::key::{IssueKey, is_project_key};
+use crate::written::{Written, cursor, parse_cursor};
 use crate::{adf, jql, limits, wire};
-
-/// The most ids that a search takes in `reconcileIssues`.
-const MOST_RECONCILED: usize = 50;
 
 pub(crate) struct JiraTracker {
     connection: Connection,
     project: String,
     /// The root of the site's web pages.
     site: OnceLock<String>,
-    /// The issues last written. The search index lags, so searches ask Jira to read these afresh.
-    written: Mutex<VecDeque<u64>>,
+    written: Arc<Written>,
 }
 
 impl JiraTracker {
@@ -34,7 +30,8 @@ impl JiraTracker {
                 format!("{project:?} is not a Jira project key; set the tracker's `project` to one, such as ENG");
             return Err(Error::new(ErrorKind::Config, message));
         }
-        Ok(Self { connection, project: project.to_ascii_uppercase(), site: OnceLock::new(), written: Mutex::default() })
+        let written = connection.dialect_as::<JiraDialect>().map(|it| Arc::clone(&it.written)).unwrap_or_default();
+        Ok(Self { connection, project: project.to_ascii_uppercase(), site: OnceLock::new(), written })
     }
 
     /// A bare number is one of this project's, and never Jira's numeric id, which could be any project's.
@@ -62,10 +59,10 @@ impl JiraTracker {
         &self,
         context: &Context,
         path: &[&str],
-        query: Option<(&str, &str)>,
+        query: &[(&str, &str)],
     ) -> Result<Fetched<T>> {
         let mut url = self.url(path)?;
-        if let Some((name, value)) = query {
+        for (name, value) in query {
             url.query_pairs_mut().append_pair(name, value);
         }
         let reply = self.fetch(context, Request::get(url)).await?;
@@ -77,7 +74,7 @@ impl JiraTracker {
     }
 
     async fn read(&self, context: &Context, key: &str) -> Result<Fetched<wire::Issue>> {
-        self.get(context, &["issue", key], Some(("fields", &wire::FIELDS.join(",")))).await
+        self.get(context, &["issue", key], &[("fields", &wire::FIELDS.join(","))]).await
     }
 
     async fn site(&self, context: &Context) -> Result<Site<'_>> {
@@ -87,7 +84,7 @@ impl JiraTracker {
         let base_url = self.connection.base_url();
         // `api.atlassian.com` serves no pages, and only Jira knows which site a cloud id stands for.
         let site = if base_url.path().starts_with("/ex/jira/") {
-            self.get::<wire::ServerInfo>(context, &["serverInfo"], None).await?.value.base_url
+            self.get::<wire::ServerInfo>(context, &["serverInfo"], &[]).await?.value.base_url
         } else {
             base_url.to_string()
         };
@@ -101,7 +98,7 @@ impl JiraTracker {
         if is_old_id || (user.contains(':') && !user.contains(' ')) {
             return Ok(Some(user.to_owned()));
         }
-        let found = self.get::<Vec<wire::User>>(context, &["user", "search"], Some(("query", user))).await?.value;
+        let found = self.get::<Vec<wire::User>>(context, &["user", "search"], &[("query", user)]).await?.value;
         let mut ids = found.into_iter().filter(|it| it.is_called(user)).filter_map(|it| it.account_id);
         let problem = match (ids.next(), ids.next()) {
             (Some(id), None) => return Ok(Some(id)),
@@ -112,21 +109,13 @@ impl JiraTracker {
     }
 
     async fn transition(&self, context: &Context, key: &str, state: IssueState) -> Result<Value> {
-        let query = Some(("expand", "transitions.fields"));
+        let query = &[("expand", "transitions.fields")];
         let offered = self.get::<wire::Transitions>(context, &["issue", key, "transitions"], query).await?.value;
         let found = offered.leading_to(state).filter(|_| state != IssueState::Unknown);
         found.ok_or_else(|| {
             let message = format!("the workflow offers no transition that takes {key} to the state {state:?}");
             Error::new(ErrorKind::Unsupported, message)
         })
-    }
-
-    fn remember(&self, id: &str) {
-        let Ok(id) = id.parse() else { return };
-        let mut written = self.written.lock();
-        written.retain(|&other| other != id);
-        written.push_front(id);
-        written.truncate(MOST_RECONCILED);
     }
 }
 
@@ -142,17 +131,6 @@ impl Site<'_> {
         let url = self.page(&issue.key);
         issue.into_model(url)
     }
-}
-
-/// Every page of a search must reconcile the same issues, so a cursor holds them beside Jira's token.
-fn cursor(reconciled: &[u64], token: &str) -> String {
-    reconciled.iter().map(|id| format!("{id}.")).chain([format!("~{token}")]).collect()
-}
-
-fn parse_cursor(cursor: &str) -> Option<(Vec<u64>, Option<&str>)> {
-    let (ids, token) = cursor.split_once('~')?;
-    let ids = ids.split_terminator('.').take(MOST_RECONCILED).map(|id| id.parse().ok());
-    Some((ids.collect::<Option<_>>()?, Some(token)))
 }
 
 /// An object of the members that have a value.
@@ -171,7 +149,7 @@ impl Tracker for JiraTracker {
         let (reconciled, token) = match &filter.cursor {
             Some(cursor) => parse_cursor(cursor)
                 .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "the cursor is not the `next` of a Jira page"))?,
-            None => (self.written.lock().iter().copied().collect(), None),
+            None => (self.written.ids(), None),
         };
         let (site, assignee) = (self.site(context).await?, self.account_id(context, filter.assignee.as_deref()).await?);
         let body = object([
@@ -190,7 +168,7 @@ impl Tracker for JiraTracker {
     async fn create_issue(&self, context: &Context, issue: &NewIssue) -> Result<Issue> {
         let lookup = context.before_write();
         let (site, assignee) = (self.site(&lookup).await?, self.account_id(&lookup, issue.assignee.as_deref()).await?);
-        let project = self.get::<wire::Project>(&lookup, &["project", &self.project], None).await?.value;
+        let project = self.get::<wire::Project>(&lookup, &["project", &self.project], &[]).await?.value;
         let issue_type = project.into_issue_type().ok_or_else(|| {
             Error::new(ErrorKind::Unsupported, format!("{} has no issue type but epics and subtasks", self.project))
         })?;
@@ -205,7 +183,7 @@ impl Tracker for JiraTracker {
         ]);
         let reply = self.send(context, Method::POST, &["issue"], json!({"fields": fields})).await?;
         let created: wire::Created = reply.json()?;
-        self.remember(&created.id);
+        self.written.add(&created.id);
         Ok(match self.read(&lookup, &created.key).await {
             Ok(read) => site.issue(read.value),
             // The issue exists, and an error would invite a second one. Only its workflow knows its first state.
@@ -231,7 +209,7 @@ impl Tracker for JiraTracker {
             Some(state) => Some(self.transition(&latest, &before.key, state).await?),
             None => None,
         };
-        self.remember(&before.id);
+        self.written.add(&before.id);
 
         let additions = update.add_labels.iter().map(|label| json!({"add": label}));
         let labels: Vec<Value> = additions.chain(update.remove_labels.iter().map(|it| json!({"remove": it}))).collect();
@@ -254,8 +232,17 @@ impl Tracker for JiraTracker {
         let body = json!({"body": adf::from_text(body)});
         let posted: wire::Comment =
             self.send(context, Method::POST, &["issue", &key, "comment"], body).await?.json()?;
-        let url = format!("{}?focusedCommentId={}", site.page(&key), posted.id);
+        let url = posted.url(&site.page(&key));
         Ok(Comment::builder().id(posted.id).body(adf::to_text(&posted.body)).url(url).build())
+    }
+
+    async fn activity(&self, context: &Context, id: &str) -> Result<Fetched<Vec<Event>>> {
+        let issue = self.issue(context, id).await?;
+        let newest = [("orderBy", "-created"), ("maxResults", "50")];
+        let page = self.get::<wire::Comments>(context, &["issue", &issue.value.id, "comment"], &newest).await?;
+        Ok(issue.zip(page).map(|(issue, page)| {
+            page.comments.into_iter().rev().map(|comment| comment.into_event(&self.project, &issue)).collect()
+        }))
     }
 
     async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use chrono::DateTime;
-use forgegate_core::IssueState;
+use chrono::{DateTime, Utc};
+use forgegate_core::{Event, EventKind, IssueState};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -37,7 +37,16 @@ struct Fields {
     updated: Option<String>,
 }
 
+/// The offset has no colon, so this is not RFC 3339.
+fn time(text: Option<String>) -> Option<DateTime<Utc>> {
+    Some(DateTime::parse_from_str(&text?, "%Y-%m-%dT%H:%M:%S%.f%#z").ok()?.to_utc())
+}
+
 impl Issue {
+    pub(crate) fn reporter_id(&self) -> Option<String> {
+        self.fields.reporter.as_ref()?.account_id.clone()
+    }
+
     pub(crate) fn state(&self) -> IssueState {
         match self.fields.status.as_ref().map_or(IssueState::Unknown, Status::state) {
             IssueState::Closed if self.fields.resolution.as_ref().is_some_and(Choice::cancels) => IssueState::Cancelled,
@@ -47,8 +56,6 @@ impl Issue {
 
     pub(crate) fn into_model(self, url: String) -> forgegate_core::Issue {
         let (state, fields) = (self.state(), self.fields);
-        // The offset has no colon, so this is not RFC 3339.
-        let updated = fields.updated.and_then(|text| DateTime::parse_from_str(&text, "%Y-%m-%dT%H:%M:%S%.f%#z").ok());
         forgegate_core::Issue::builder()
             .id(self.key)
             .title(fields.summary.unwrap_or_default())
@@ -58,7 +65,7 @@ impl Issue {
             .labels(fields.labels.unwrap_or_default())
             .maybe_assignee(fields.assignee.and_then(User::into_name))
             .maybe_author(fields.reporter.and_then(User::into_name))
-            .maybe_updated_at(updated.map(|time| time.to_utc()))
+            .maybe_updated_at(time(fields.updated))
             .build()
     }
 }
@@ -214,6 +221,29 @@ pub(crate) struct Comment {
     pub(crate) id: String,
     #[serde(default)]
     pub(crate) body: Value,
+    author: Option<User>,
+    created: Option<String>,
+}
+
+impl Comment {
+    pub(crate) fn url(&self, issue_url: &str) -> String {
+        format!("{issue_url}?focusedCommentId={}", self.id)
+    }
+
+    pub(crate) fn into_event(self, project: &str, issue: &forgegate_core::Issue) -> Event {
+        let mut event = Event::of_issue(EventKind::Comment, project, issue);
+        event.url = Some(self.url(&issue.url));
+        event.author_id = self.author.as_ref().and_then(|author| author.account_id.clone());
+        event.author = self.author.and_then(User::into_name);
+        (event.comment_id, event.body) = (Some(self.id), Some(adf::to_text(&self.body)));
+        event.changed_at = time(self.created);
+        event
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Comments {
+    pub(crate) comments: Vec<Comment>,
 }
 
 #[derive(Deserialize)]

@@ -5,7 +5,7 @@ use forgegate_core::ReviewDecision;
 use serde_json::{Value, json};
 
 use super::REPO;
-use super::world::{Comment, Pull, State, Status};
+use super::world::{Comment, MAIN_HEAD, Pull, State, Status};
 use crate::Call;
 use crate::conformance::ThreadSeed;
 
@@ -38,7 +38,7 @@ pub(super) fn pull(call: &Call, pull: &Pull, is_in_list: bool) -> Value {
         "draft": seed.is_draft,
         "author": user("alice"),
         "source": end(&seed.branch, &pull.head(), if seed.is_from_fork { "dave/app" } else { REPO }),
-        "destination": end("main", "ba5eba5eba5e", REPO),
+        "destination": end("main", MAIN_HEAD, REPO),
         "merge_commit": (pull.state == State::Merged).then(|| json!({ "hash": "abababababab" })),
         "comment_count": pull.comments.len(),
         "updated_on": pull.updated_at.to_rfc3339_opts(SecondsFormat::Micros, false),
@@ -57,6 +57,19 @@ pub(super) fn pull(call: &Call, pull: &Pull, is_in_list: bool) -> Value {
         members.insert("reviewers".to_owned(), reviewer.into_iter().collect());
     }
     rendered
+}
+
+/// Newest first.
+pub(super) fn activity(call: &Call, pull: &Pull) -> Vec<Value> {
+    let review = json!({ "date": "2026-01-05T09:00:00.000000+00:00", "user": user("bob") });
+    let review = match pull.seed.review {
+        ReviewDecision::Approved => Some(json!({ "approval": review })),
+        ReviewDecision::ChangesRequested => Some(json!({ "changes_requested": review })),
+        _ => None,
+    };
+    let comments = pull.comments.iter().enumerate().rev();
+    let comments = comments.map(|(index, it)| json!({ "comment": comment(call, pull.id, index + 1, it) }));
+    comments.chain(review).chain([json!({ "update": { "state": "OPEN" } })]).collect()
 }
 
 pub(super) fn status(call: &Call, status: &Status) -> Value {

@@ -6,7 +6,7 @@ use forgegate_core::TimeExt;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::world::{Comment, Pull, State, World};
+use super::world::{Comment, MAIN_HEAD, Pull, State, World, report};
 use super::{READ_ONLY_TOKEN, REPO, render};
 use crate::select::{member, text};
 use crate::{Answer, Call, PageOf};
@@ -25,6 +25,9 @@ pub(super) fn answer(world: &mut World, call: &Call, token: &str) -> Answer {
     let is_repo = |workspace, slug| format!("{workspace}/{slug}").eq_ignore_ascii_case(REPO);
     let answer = match (call.method.as_str(), call.segments().as_slice()) {
         ("GET", ["2.0", "user"]) => Some(found(call, &render::user("alice"))),
+        ("GET", ["2.0", "workspaces", workspace, "permissions", "repositories", slug]) if is_repo(*workspace, *slug) => {
+            Some(permissions(call, token))
+        }
         (method, ["2.0", "repositories", workspace, slug, route @ ..]) if is_repo(*workspace, *slug) => match method {
             "GET" => read(world, call, route),
             _ if token == READ_ONLY_TOKEN => Some(failure(403, "Your credentials lack a required privilege scope.")),
@@ -43,6 +46,12 @@ fn read(world: &World, call: &Call, route: &[&str]) -> Option<Answer> {
         ["pullrequests"] => return Some(pulls(world, call)),
         ["pullrequests", id] => return Some(found(call, &render::pull(call, pull(id)?, false))),
         ["pullrequests", id, "merge", "task-status", _] => return merge_task(pull(id)?, call),
+        ["pullrequests", id, "activity"] => {
+            return Some(page(call, render::activity(call, pull(id)?), LONGEST_PULL_PAGE));
+        }
+        ["refs", "branches", "main"] => {
+            return Some(found(call, &json!({ "name": "main", "target": { "hash": MAIN_HEAD } })));
+        }
         // These cover the pull request's earlier commits too.
         ["pullrequests", id, "statuses"] => pull(id)?.statuses.iter().map(|it| render::status(call, it)).collect(),
         ["pullrequests", id, "comments"] => {
@@ -50,12 +59,23 @@ fn read(world: &World, call: &Call, route: &[&str]) -> Option<Answer> {
             (1..).zip(&pull.comments).map(|(id, comment)| render::comment(call, pull.id, id, comment)).collect()
         }
         ["commit", hash, "statuses"] => {
-            let statuses = world.pulls.iter().flat_map(|pull| &pull.statuses);
+            let statuses = world.pulls.iter().filter(|pull| !pull.seed.is_from_fork).flat_map(|pull| &pull.statuses);
+            let statuses = statuses.chain(&world.main_statuses);
             statuses.filter(|it| it.commit.starts_with(hash)).map(|it| render::status(call, it)).collect()
         }
         _ => return None,
     };
     Some(page(call, rows, LONGEST_PAGE))
+}
+
+/// Only an admin may read them.
+fn permissions(call: &Call, token: &str) -> Answer {
+    if token == READ_ONLY_TOKEN {
+        return failure(403, "You must be an admin of this repository.");
+    }
+    let granted = [("alice", "admin"), ("bob", "read"), ("carol", "write")].into_iter();
+    let wanted = granted.filter(|(name, _)| call.query("q").is_none_or(|it| it == format!("user.uuid = \"{{{name}}}\"")));
+    page(call, wanted.map(|(name, level)| json!({ "permission": level, "user": render::user(name) })).collect(), LONGEST_PAGE)
 }
 
 fn pulls(world: &World, call: &Call) -> Answer {
@@ -90,8 +110,11 @@ fn write(world: &mut World, call: &Call, route: &[&str]) -> Option<Answer> {
     let (pull, action) = match route {
         ["pullrequests", id, action] => (pulls.find(|pull| id.parse() == Ok(pull.id))?, *action),
         ["commit", hash, "statuses", "build"] => {
-            let status =
-                pulls.find(|pull| pull.head().starts_with(hash))?.report(text(&body, "key"), text(&body, "state"));
+            let (commit, statuses) = match pulls.find(|pull| pull.head().starts_with(hash)) {
+                Some(pull) => (pull.head(), &mut pull.statuses),
+                None => MAIN_HEAD.starts_with(hash).then(|| (MAIN_HEAD.to_owned(), &mut world.main_statuses))?,
+            };
+            let status = report(statuses, commit, text(&body, "key"), text(&body, "state"));
             return Some(Answer::json(201, &render::status(call, status)));
         }
         _ => return None,

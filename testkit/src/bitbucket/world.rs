@@ -7,11 +7,15 @@ use forgegate_core::CheckStatus;
 
 use crate::conformance::PullSeed;
 
+pub(super) const MAIN_HEAD: &str = "ba5eba5eba5eba5eba5eba5eba5eba5eba5eba5e";
+
 #[derive(Debug, Default)]
 pub(super) struct World {
     /// When the latest request arrived.
     now: DateTime<Utc>,
     pub(super) pulls: Vec<Pull>,
+    /// The statuses on the head of `main`.
+    pub(super) main_statuses: Vec<Status>,
     pub(super) merge_time: Duration,
 }
 
@@ -80,7 +84,8 @@ impl World {
                 CheckStatus::Failed => "FAILED",
                 _ => "INPROGRESS",
             };
-            pull.report(&check.name, state);
+            let head = pull.head();
+            report(&mut pull.statuses, head, &check.name, state);
         }
         pull
     }
@@ -98,11 +103,10 @@ impl Pull {
             State::Declined => "DECLINED",
         }
     }
+}
 
-    /// Puts a status on its head, in place of one with the same key.
-    pub(super) fn report(&mut self, key: &str, state: &str) -> &Status {
-        let commit = self.head();
-        self.statuses.retain(|status| status.key != key || status.commit != commit);
-        self.statuses.push_mut(Status { key: key.to_owned(), state: state.to_owned(), commit })
-    }
+/// Puts a status on `commit`, in place of one with the same key.
+pub(super) fn report<'a>(statuses: &'a mut Vec<Status>, commit: String, key: &str, state: &str) -> &'a Status {
+    statuses.retain(|status| status.key != key || status.commit != commit);
+    statuses.push_mut(Status { key: key.to_owned(), state: state.to_owned(), commit })
 }

@@ -63,7 +63,11 @@ fn read(world: &World, call: &Call, route: &[&str], caller: Caller) -> Option<An
             let issue = world.issue(name)?;
             let number = |name, usual| call.query(name).and_then(|text| text.parse().ok()).unwrap_or(usual);
             let (start, size, total) = (number("startAt", 0), number("maxResults", 100), issue.comments.len());
-            let page = (1..).zip(&issue.comments).skip(start).take(size);
+            let mut all: Vec<_> = (1..).zip(&issue.comments).collect();
+            if call.query("orderBy").as_deref() == Some("-created") {
+                all.reverse();
+            }
+            let page = all.into_iter().skip(start).take(size);
             let page: Vec<_> = page.map(|(number, body)| render::comment(call, issue, number, body)).collect();
             found(&json!({ "startAt": start, "maxResults": size, "total": total, "comments": page }), page.len())
         }

@@ -1,0 +1,37 @@
+//! Jira's search index lags behind writes, so searches ask it to read the issues that were last written afresh.
+
+use std::collections::VecDeque;
+
+use parking_lot::Mutex;
+
+/// The most ids that a search takes in `reconcileIssues`.
+const MOST_RECONCILED: usize = 50;
+
+/// The numeric ids of the issues that were last written on one site, newest first.
+#[derive(Default)]
+pub(crate) struct Written(Mutex<VecDeque<u64>>);
+
+impl Written {
+    pub(crate) fn add(&self, id: &str) {
+        let Ok(id) = id.parse() else { return };
+        let mut ids = self.0.lock();
+        ids.retain(|&other| other != id);
+        ids.push_front(id);
+        ids.truncate(MOST_RECONCILED);
+    }
+
+    pub(crate) fn ids(&self) -> Vec<u64> {
+        self.0.lock().iter().copied().collect()
+    }
+}
+
+/// Every page of a search must reconcile the same issues, so a cursor holds them beside Jira's token.
+pub(crate) fn cursor(reconciled: &[u64], token: &str) -> String {
+    reconciled.iter().map(|id| format!("{id}.")).chain([format!("~{token}")]).collect()
+}
+
+pub(crate) fn parse_cursor(cursor: &str) -> Option<(Vec<u64>, Option<&str>)> {
+    let (ids, token) = cursor.split_once('~')?;
+    let ids = ids.split_terminator('.').take(MOST_RECONCILED).map(|id| id.parse().ok());
+    Some((ids.collect::<Option<_>>()?, Some(token)))
+}
