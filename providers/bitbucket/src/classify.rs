@@ -6,10 +6,6 @@ use forgegate_core::transport::{Method, Request, Url};
 
 use crate::limits;
 
-/// Stands for all build statuses of a repository. A status is posted on a commit and listed on pull requests, and
-/// neither request names the other.
-pub(crate) const STATUSES: &str = "statuses";
-
 /// The words that an endpoint's name may end in. Anything else may be an id or a user's text.
 const WORDS: &[&str] = &[
     "activity",
@@ -146,7 +142,7 @@ fn on_pull(repo: &Subject, number: u64, part: &[&str]) -> Route {
         ["merge"] => Route { changes: vec![repo.whole()], ..route(Checks) },
         // A merge that answered 202 lands between two of these polls, so each outdates what the merge changes.
         ["merge", "task-status", _] => Route { get: Access::Write, changes: vec![repo.whole()], ..route(Checks) },
-        ["statuses"] => Route { depends_on: vec![repo.item(number), repo.item(STATUSES)], ..route(Checks) },
+        ["statuses"] => Route { depends_on: vec![repo.item(number), repo.unnamed_commit()], ..route(Checks) },
         ["comments" | "activity" | "tasks", ..] => route(Comments),
         ["diff" | "patch"] => Route { get: Access::Stream, ..route(Checks) },
         _ => route(Checks),
@@ -160,7 +156,5 @@ fn on_commit(repo: &Subject, revision: &str, part: &[&str]) -> Route {
     if revision.len() < 12 || !revision.chars().all(|c| c.is_ascii_hexdigit()) || part == ["pullrequests"] {
         return Route::new(endpoint, class, repo.listing(), repo.whole());
     }
-    let mut route = Route::new(endpoint, class, repo.commit(revision), repo.commit(revision));
-    route.changes.extend((part.first() == Some(&"statuses")).then(|| repo.item(STATUSES)));
-    route
+    Route::new(endpoint, class, repo.commit(revision), repo.commit(revision))
 }

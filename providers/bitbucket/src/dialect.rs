@@ -1,5 +1,7 @@
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::{BudgetRules, CredentialPlaces, Delivery, Webhook, Dialect, Interpretation, Plan, Token};
+use forgegate_core::provider::{
+    BudgetRules, CredentialPlaces, Delivery, Dialect, Interpretation, Plan, Token, Webhook,
+};
 use forgegate_core::transport::{HeaderMap, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 

@@ -2,8 +2,8 @@ use async_trait::async_trait;
 use forgegate_core::provider::Connection;
 use forgegate_core::transport::{Method, Reply, Request, Url};
 use forgegate_core::{
-    Branch, Event, Page, Check, Comment, Context, Error, ErrorKind, Fetched, Listing, MergeOptions, MergeOutcome, Mergeability, PullRequest,
-    RateLimitInfo, Result, ReviewComment, ReviewDecision, Scm,
+    Branch, Check, Comment, Context, Error, ErrorKind, Event, Fetched, Listing, MergeOptions, MergeOutcome,
+    Mergeability, Page, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision, Scm,
 };
 use serde::de::DeserializeOwned;
 use serde_json::json;
@@ -172,7 +172,8 @@ impl Scm for BitbucketScm {
         if !(user.starts_with('{') && user.ends_with('}')) {
             return Err(Error::unsupported("Bitbucket", "permissions by name; give the user's UUID, in braces"));
         }
-        let url = self.connection.url(["2.0", "workspaces", &self.workspace, "permissions", "repositories", &self.slug])?;
+        let url =
+            self.connection.url(["2.0", "workspaces", &self.workspace, "permissions", "repositories", &self.slug])?;
         let filter = format!("user.uuid = {}", quoted(user));
         let granted = self.list::<wire::Permission>(context, url, &[("q", &filter)]).await?;
         Ok(granted.map(|granted| granted.items.iter().any(|permission| permission.lets_write(user))))

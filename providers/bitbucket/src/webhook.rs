@@ -6,7 +6,6 @@ use forgegate_core::provider::{DataClass, Delivery, FailedCommit, Head, Subject,
 use forgegate_core::{CheckStatus, Error, ErrorKind, Event, EventKind, PullState, Result};
 use serde::Deserialize;
 
-use crate::classify::STATUSES;
 use crate::wire;
 
 const PULL_ACTIONS: [&str; 15] = [
@@ -104,7 +103,7 @@ fn on_status(name: &str, _: &str, webhook: Webhook<'_>) -> Result<Delivery> {
     let (repo, status) = (Subject::named(name), webhook.json::<OnStatus>()?.commit_status);
     let sha = status.commit().map(str::to_owned);
     let sha = sha.ok_or_else(|| Error::new(ErrorKind::InvalidInput, "the payload's status names no commit"))?;
-    let (tags, check) = (vec![repo.commit(&sha), repo.item(STATUSES)], status.into_model());
+    let (tags, check) = (vec![repo.commit(&sha)], status.into_model());
     let failure = (check.status == CheckStatus::Failed).then(|| FailedCommit::new(sha, check));
     Ok(Delivery::builder().tags(tags).covers(vec![DataClass::Checks]).maybe_failed_commit(failure).build())
 }

@@ -2,7 +2,8 @@
 
 use chrono::{DateTime, Utc};
 use forgegate_core::{
-    Blocker, Check, CheckStatus, Event, EventKind, MergeOutcome, Mergeability, PullRequest, PullState, ReviewComment, ReviewDecision,
+    Blocker, Check, CheckStatus, Event, EventKind, MergeOutcome, Mergeability, PullRequest, PullState, ReviewComment,
+    ReviewDecision,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;

@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::{BudgetRules, CredentialPlaces, Delivery, Webhook, Dialect, Interpretation, Lessons, Plan, Rules, Token};
+use forgegate_core::provider::{
+    BudgetRules, CredentialPlaces, Delivery, Dialect, Interpretation, Lessons, Plan, Rules, Token, Webhook,
+};
 use forgegate_core::transport::{HeaderMap, HeaderValue, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 

@@ -4,8 +4,8 @@ use async_trait::async_trait;
 use forgegate_core::provider::Connection;
 use forgegate_core::transport::{Method, Reply, Request, Url};
 use forgegate_core::{
-    Comment, Context, Error, ErrorKind, Event, Fetched, Issue, IssueFilter, IssueState, IssueUpdate, MaxAge, NewIssue, Page,
-    RateLimitInfo, Result, Tracker,
+    Comment, Context, Error, ErrorKind, Event, Fetched, Issue, IssueFilter, IssueState, IssueUpdate, MaxAge, NewIssue,
+    Page, RateLimitInfo, Result, Tracker,
 };
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

@@ -17,6 +17,12 @@ const KEY_FIELDS: [&str; 4] = ["Key", "IssueParentAssociation", "Parent", "Epic 
 #[serde(rename_all = "camelCase")]
 struct Envelope {
     webhook_event: String,
+}
+
+/// The payload of an event that carries no issue.
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Aside {
     issue_link: Option<Link>,
     worklog: Option<Worklog>,
     project: Option<Keyed>,
@@ -94,21 +100,27 @@ pub(crate) fn verify(webhook: Webhook<'_>, secret: &Token) -> Result<()> {
 
 pub(crate) fn parse(webhook: Webhook<'_>) -> Result<Delivery> {
     let envelope: Envelope = webhook.json()?;
+    let aside = || webhook.json::<Aside>();
     let outdating = |tags: Vec<Tag>| Delivery::builder().tags(tags).build();
     let mut delivery = match envelope.webhook_event.as_str() {
         name @ ("jira:issue_created" | "jira:issue_updated" | "jira:issue_deleted" | "comment_created"
         | "comment_updated" | "comment_deleted") => on_issue(name, webhook)?,
         "issuelink_created" | "issuelink_deleted" => {
-            let ends = envelope.issue_link.iter().flat_map(|link| [link.source_issue_id, link.destination_issue_id]);
+            let ends =
+                aside()?.issue_link.into_iter().flat_map(|link| [link.source_issue_id, link.destination_issue_id]);
             outdating(ends.map(|id| Tag::id(id.to_string())).collect())
         }
         "worklog_created" | "worklog_updated" | "worklog_deleted" => {
-            outdating(envelope.worklog.into_iter().map(|worklog| Tag::id(worklog.issue_id)).collect())
+            outdating(aside()?.worklog.into_iter().map(|worklog| Tag::id(worklog.issue_id)).collect())
         }
         // Deleting a project sends no event for its issues.
-        "project_updated" | "project_deleted" | "project_soft_deleted" | "project_restored_deleted"
-        | "project_archived" | "project_restored_archived" => {
-            outdating(envelope.project.iter().map(|project| Subject::named(&project.key).whole()).collect())
+        "project_updated"
+        | "project_deleted"
+        | "project_soft_deleted"
+        | "project_restored_deleted"
+        | "project_archived"
+        | "project_restored_archived" => {
+            outdating(aside()?.project.iter().map(|project| Subject::named(&project.key).whole()).collect())
         }
         _ => return Ok(Delivery::default()),
     };
@@ -144,7 +156,8 @@ fn on_issue(name: &str, webhook: Webhook<'_>) -> Result<Delivery> {
     if name == "jira:issue_deleted" {
         event.changed_at = timestamp.and_then(DateTime::from_timestamp_millis);
     }
-    let former = changes.into_iter().filter(|it| KEY_FIELDS.contains(&it.field.as_str())).filter_map(|it| it.from_string);
+    let former =
+        changes.into_iter().filter(|it| KEY_FIELDS.contains(&it.field.as_str())).filter_map(|it| it.from_string);
     let others = relatives.keys().chain(former).filter_map(|other| IssueKey::parse(&other));
     let tags = std::iter::once(key.tag()).chain(others.map(|other| other.tag())).collect();
     Ok(delivery.tags(tags).covers(vec![DataClass::Item]).events(vec![event]).build())

@@ -25,7 +25,9 @@ pub(super) fn answer(world: &mut World, call: &Call, token: &str) -> Answer {
     let is_repo = |workspace, slug| format!("{workspace}/{slug}").eq_ignore_ascii_case(REPO);
     let answer = match (call.method.as_str(), call.segments().as_slice()) {
         ("GET", ["2.0", "user"]) => Some(found(call, &render::user("alice"))),
-        ("GET", ["2.0", "workspaces", workspace, "permissions", "repositories", slug]) if is_repo(*workspace, *slug) => {
+        ("GET", ["2.0", "workspaces", workspace, "permissions", "repositories", slug])
+            if is_repo(*workspace, *slug) =>
+        {
             Some(permissions(call, token))
         }
         (method, ["2.0", "repositories", workspace, slug, route @ ..]) if is_repo(*workspace, *slug) => match method {
@@ -74,8 +76,13 @@ fn permissions(call: &Call, token: &str) -> Answer {
         return failure(403, "You must be an admin of this repository.");
     }
     let granted = [("alice", "admin"), ("bob", "read"), ("carol", "write")].into_iter();
-    let wanted = granted.filter(|(name, _)| call.query("q").is_none_or(|it| it == format!("user.uuid = \"{{{name}}}\"")));
-    page(call, wanted.map(|(name, level)| json!({ "permission": level, "user": render::user(name) })).collect(), LONGEST_PAGE)
+    let wanted =
+        granted.filter(|(name, _)| call.query("q").is_none_or(|it| it == format!("user.uuid = \"{{{name}}}\"")));
+    page(
+        call,
+        wanted.map(|(name, level)| json!({ "permission": level, "user": render::user(name) })).collect(),
+        LONGEST_PAGE,
+    )
 }
 
 fn pulls(world: &World, call: &Call) -> Answer {

@@ -1,3 +1,13 @@
 //! Bitbucket, through the engine, against its simulator and its recorded replies.
 
+#![cfg(test)]
+
 mod conformance;
+mod interpret;
+mod limits;
+mod merge;
+mod proxy;
+mod recorded;
+mod rig;
+mod scm;
+mod webhook;
