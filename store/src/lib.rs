@@ -1,12 +1,16 @@
 #![doc = include_str!("../README.md")]
 
 mod error;
+mod event;
+mod job;
 mod snapshot;
 mod sqlite;
 
 pub use error::{Result, StoreError, StoreErrorKind};
+pub use event::{EventPage, EventSource, EventStore, NewEvent, RecordedEvent, Report, Retention};
+pub use job::{Job, JobEnding, JobState, JobStore, NewJob, RecentRuns};
 pub use snapshot::SnapshotStore;
 pub use sqlite::Sqlite;
 
 /// A database that keeps every kind of state.
-pub trait Store: SnapshotStore {}
+pub trait Store: EventStore + JobStore + SnapshotStore {}

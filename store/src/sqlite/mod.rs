@@ -1,6 +1,10 @@
 //! The store in one SQLite file.
 
+mod column;
 mod commit;
+mod event;
+mod job;
+mod number;
 mod open;
 mod snapshot;
 

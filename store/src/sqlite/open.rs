@@ -14,6 +14,8 @@ use crate::{Result, StoreError, StoreErrorKind};
 /// The scripts that lead to each version of the schema, from version 1 on. A released one never changes.
 const MIGRATIONS: &[&[&str]] = &[&[
     // Version 1.
+    include_str!("event.sql"),
+    include_str!("job.sql"),
     include_str!("snapshot.sql"),
 ]];
 /// "FGAT", which marks the file as ours.
