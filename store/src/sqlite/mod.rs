@@ -6,6 +6,7 @@ mod event;
 mod job;
 mod number;
 mod open;
+mod queue;
 mod snapshot;
 
 use std::fmt;

@@ -16,6 +16,7 @@ const MIGRATIONS: &[&[&str]] = &[&[
     // Version 1.
     include_str!("event.sql"),
     include_str!("job.sql"),
+    include_str!("queue/schema.sql"),
     include_str!("snapshot.sql"),
 ]];
 /// "FGAT", which marks the file as ours.

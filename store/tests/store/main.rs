@@ -21,6 +21,7 @@ macro_rules! on_every_store {
 mod event;
 mod file;
 mod job;
+mod queue;
 mod snapshot;
 
 /// An empty database. It runs on its own clock, so tests use durations of zero or of hours.
