@@ -150,7 +150,7 @@ impl Fence {
         }
     }
 
-    fn resolve(&self, tag: &Tag) -> Option<(Arc<str>, Part)> {
+    pub(super) fn resolve(&self, tag: &Tag) -> Option<(Arc<str>, Part)> {
         let meaning = match &tag.subject {
             Subject::Name(name) => Meaning { repository: name.to_ascii_lowercase().into(), item: None },
             Subject::Id(id) => self.aliases.get(&self.hasher.hash_one(id))?,

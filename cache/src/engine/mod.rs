@@ -21,7 +21,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use forgegate_core::provider::{Delivery, Dialect};
+use forgegate_core::provider::{Delivery, Dialect, Plan, Subject, Tag};
 use forgegate_core::transport::{Request, Response, Transport, header};
 use forgegate_core::{Clock, Context, Freshness, Priority, RateLimitInfo, Result};
 use parking_lot::Mutex;
@@ -124,6 +124,24 @@ impl Engine {
     /// The repositories that deliveries have come from, by name. Every other one is polled.
     pub fn repository_modes(&self) -> Vec<RepositoryMode> {
         self.0.hooks.modes(self.0.clock.now())
+    }
+
+    /// What `request` is. For a read, the answer is remembered, so this is cheap.
+    pub fn plan(&self, request: &Request) -> Result<Arc<Plan>> {
+        Ok(self.0.classifier.classify(request, &self.0.settings)?.plan.clone())
+    }
+
+    /// `tag` with its repository named, if it is or if a reply has shown what its id stands for.
+    pub fn resolve(&self, tag: &Tag) -> Option<Tag> {
+        let (repository, part) = self.0.fence.resolve(tag)?;
+        let mut named = Subject::named(&repository).whole();
+        named.part = part;
+        Some(named)
+    }
+
+    /// The settings that it runs with.
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
     }
 
     /// Refuses what has not been sent, now and from here on, and waits for what has. The cache still answers.

@@ -2,7 +2,7 @@ use std::any::Any;
 
 use chrono::{DateTime, Utc};
 
-use super::{BudgetRules, CredentialPlaces, Delivery, Interpretation, Lessons, Plan, Rules, Token, Webhook};
+use super::{BudgetRules, CredentialPlaces, Delivery, Intent, Interpretation, Lessons, Plan, Rules, Token, Webhook};
 use crate::transport::{HeaderMap, Reply, Request, Url, header};
 use crate::{Error, ErrorKind, RateLimitInfo, Result};
 
@@ -29,6 +29,11 @@ pub trait Dialect: Any + Send + Sync {
     fn learn(&self, request: &Request, plan: &Plan, reply: &Reply) -> Lessons {
         let _ = (request, plan, reply);
         Lessons::default()
+    }
+
+    /// What the write `request`, whose plan is `plan`, is for. It is asked only of writes that may be queued.
+    fn intent(&self, request: &Request, plan: &Plan) -> Intent {
+        Intent::by_path(request, plan)
     }
 
     /// The limits on an account, beside its budgets.

@@ -36,6 +36,10 @@ pub struct Plan {
     /// unlike an [`Access::Lookup`] it is answered from the cache.
     #[builder(default)]
     pub is_needed_to_write: bool,
+    /// Whether it is an [`Access::Lookup`] of just the ids that a comment or a new issue needs. No state decides those
+    /// writes, so an expired answer will do for a caller whose write is then queued.
+    #[builder(default)]
+    pub finds_only_ids: bool,
 }
 
 /// Whether a request reads or writes, and how its answer is kept.

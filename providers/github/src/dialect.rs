@@ -1,13 +1,13 @@
 use chrono::{DateTime, Utc};
 use forgegate_core::provider::{
-    BudgetRules, CredentialPlaces, Delivery, Dialect, Interpretation, Lessons, Plan, Rules, Token, Webhook,
+    BudgetRules, CredentialPlaces, Delivery, Dialect, Intent, Interpretation, Lessons, Plan, Rules, Token, Webhook,
 };
 use forgegate_core::transport::{HeaderMap, HeaderValue, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 use serde_json::Value;
 
 use crate::site::Site;
-use crate::{classify, learn, limits, webhook};
+use crate::{classify, intent, learn, limits, webhook};
 
 const API_VERSION: &str = "x-github-api-version";
 const USER_AGENT: &str = concat!("forgegate/", env!("CARGO_PKG_VERSION"));
@@ -55,6 +55,10 @@ impl Dialect for GitHubDialect {
 
     fn learn(&self, request: &Request, plan: &Plan, reply: &Reply) -> Lessons {
         learn::lessons(&self.site, request, plan, reply)
+    }
+
+    fn intent(&self, request: &Request, plan: &Plan) -> Intent {
+        intent::intent(&self.site, request, plan)
     }
 
     fn rules(&self) -> Rules {

@@ -4,6 +4,7 @@ mod app;
 mod classify;
 mod client;
 mod dialect;
+mod intent;
 mod learn;
 mod limits;
 mod plugin;

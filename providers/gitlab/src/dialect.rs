@@ -1,9 +1,11 @@
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::{BudgetRules, CredentialPlaces, Dialect, Interpretation, Lessons, Plan, Rules, Token};
+use forgegate_core::provider::{
+    BudgetRules, CredentialPlaces, Dialect, Intent, Interpretation, Lessons, Plan, Rules, Token,
+};
 use forgegate_core::transport::{HeaderMap, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 
-use crate::{classify, learn, limits, wire};
+use crate::{classify, intent, learn, limits, wire};
 
 pub(crate) struct GitLabDialect {
     pub(crate) base_url: Url,
@@ -24,6 +26,10 @@ impl Dialect for GitLabDialect {
 
     fn learn(&self, _: &Request, plan: &Plan, reply: &Reply) -> Lessons {
         learn::learn(plan, reply)
+    }
+
+    fn intent(&self, request: &Request, plan: &Plan) -> Intent {
+        intent::intent(request, plan)
     }
 
     fn rules(&self) -> Rules {

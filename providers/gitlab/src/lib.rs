@@ -2,6 +2,7 @@
 
 mod classify;
 mod dialect;
+mod intent;
 mod learn;
 mod limits;
 mod plugin;

@@ -1,10 +1,10 @@
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::{BudgetRules, Dialect, Interpretation, Lessons, Plan, Rules, Token};
+use forgegate_core::provider::{BudgetRules, Dialect, Intent, Interpretation, Lessons, Plan, Rules, Token};
 use forgegate_core::transport::{HeaderMap, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 
 use crate::wire::Fault;
-use crate::{classify, learn, limits};
+use crate::{classify, intent, learn, limits};
 
 pub(crate) struct LinearDialect {
     pub(crate) base_url: Url,
@@ -25,6 +25,10 @@ impl Dialect for LinearDialect {
 
     fn learn(&self, _: &Request, plan: &Plan, reply: &Reply) -> Lessons {
         learn::learn(plan, reply)
+    }
+
+    fn intent(&self, request: &Request, plan: &Plan) -> Intent {
+        intent::intent(request, plan)
     }
 
     fn rules(&self) -> Rules {

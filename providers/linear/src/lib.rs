@@ -4,6 +4,7 @@ mod classify;
 mod dialect;
 mod filter;
 mod ids;
+mod intent;
 mod learn;
 mod limits;
 mod plugin;

@@ -66,6 +66,19 @@ pub(super) fn precedes_write(operation: &Operation) -> bool {
     }
 }
 
+/// Whether this is the lookup before a new comment or a new issue.
+pub(super) fn finds_only_ids(operation: &Operation) -> bool {
+    const NEW_COMMENT: Shape = (&["id", "url"], &[]);
+    let (Some(name), [repository]) = (operation.name(), operation.fields()) else { return false };
+    let is_for_comment = |item: Option<&Field>, appended| item.is_some_and(|item| fits(item, &NEW_COMMENT, appended));
+    match name {
+        "IssueByNumber" => is_for_comment(child(repository, "issueOrPullRequest"), &[]),
+        "PullRequestByNumber" => is_for_comment(child(repository, "pullRequest"), BY_NUMBER),
+        "IssueRepositoryInfo" | "RepositoryLabelList" | "RepositoryMilestoneList" => repository.name() == "repository",
+        _ => false,
+    }
+}
+
 /// Whether this is gh asking which fields the server has, as it does before a merge, or who `@me` is.
 pub(super) fn prepares_write(operation: &Operation) -> bool {
     let asks_only = |name| operation.fields().iter().all(|root| root.name() == name);

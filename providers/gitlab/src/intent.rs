@@ -1,0 +1,33 @@
+//! What a client's write is for.
+
+use forgegate_core::provider::{Evidence, Intent, Plan, WriteKind};
+use forgegate_core::transport::Request;
+use serde_json::Value;
+
+use crate::tags::ItemKind;
+
+pub(crate) fn intent(request: &Request, plan: &Plan) -> Intent {
+    if let Some(operation) = &plan.operation {
+        let kind = match operation.fields().iter().map(|root| root.name()).collect::<Vec<_>>().as_slice() {
+            ["createNote"] => WriteKind::Comment,
+            ["createIssue"] => WriteKind::NewIssue,
+            // The schema requires its `sha`.
+            ["mergeRequestAccept"] => WriteKind::GuardedMerge,
+            _ => WriteKind::Other,
+        };
+        return Intent::new(kind, plan);
+    }
+    let intent = Intent::by_path(request, plan);
+    let iid = request.url.path().trim_end_matches('/').rsplit('/').nth(1).and_then(|iid| iid.parse().ok());
+    let (WriteKind::UnguardedMerge, Some(iid)) = (intent.kind, iid) else { return intent };
+    let merged_at = |head| Evidence::in_parent(request).showing("/state", "merged").showing("/sha", head);
+    Intent::merge(plan, ItemKind::MergeRequest.key(iid), expected_head(request).map(merged_at))
+}
+
+/// GitLab takes parameters from a JSON body, a form or the query.
+fn expected_head(request: &Request) -> Option<String> {
+    let body = request.body.as_bytes()?;
+    let in_json = serde_json::from_slice::<Value>(body).ok().and_then(|json| Some(json.get("sha")?.as_str()?.into()));
+    let mut pairs = url::form_urlencoded::parse(body).chain(request.url.query_pairs());
+    in_json.or_else(|| Some(pairs.find(|(name, _)| name == "sha")?.1.into_owned())).filter(|sha| !sha.is_empty())
+}
