@@ -66,11 +66,7 @@ impl Connection {
     /// # Errors
     /// A rate limit, a failure of the transport, or a URL on another host, which never gets the token.
     pub async fn send(&self, context: &Context, request: Request) -> Result<Reply> {
-        self.follow(context, request).await?.collect(LARGEST_REPLY).await.map_err(|error| match error.kind() {
-            // The request was served, so a write must not look as if it was refused.
-            ErrorKind::TooLarge => error.with_kind(ErrorKind::InvalidReply),
-            _ => error,
-        })
+        whole(self.follow(context, request).await?).await
     }
 
     /// Like [`Connection::send`], but any status other than 2xx is an error.
@@ -211,7 +207,7 @@ impl Connection {
         let Some(request) = copy.filter(|request| response.freshness.is_none() && may_be_limited(request)) else {
             return Ok(response);
         };
-        let reply = response.collect(LARGEST_REPLY).await?;
+        let reply = whole(response).await?;
         match self.interpret(&request, &reply).and_then(limit_in) {
             Some(limit) => Err(limit.into()),
             None => Ok(reply.into()),
@@ -231,6 +227,14 @@ impl Connection {
     fn owns(&self, url: &Url) -> bool {
         std::iter::once(self.base_url()).chain(self.dialect.upload_url()).any(|own| own.origin() == url.origin())
     }
+}
+
+async fn whole(response: Response) -> Result<Reply> {
+    response.collect(LARGEST_REPLY).await.map_err(|error| match error.kind() {
+        // The request was served, so a write must not look as if it was refused.
+        ErrorKind::TooLarge => error.with_kind(ErrorKind::InvalidReply),
+        _ => error,
+    })
 }
 
 fn limit_in(interpretation: Interpretation) -> Option<RateLimitError> {
