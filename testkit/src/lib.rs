@@ -2,6 +2,8 @@
 
 pub mod bitbucket;
 pub mod conformance;
+#[cfg(unix)]
+pub mod gitea;
 pub mod github;
 pub mod gitlab;
 pub mod jira;
