@@ -19,6 +19,8 @@ pub(crate) fn built_in() -> Plugins {
         Arc::new(forgegate_jira::Jira),
         #[cfg(feature = "bitbucket")]
         Arc::new(forgegate_bitbucket::Bitbucket),
+        #[cfg(feature = "gitea")]
+        Arc::new(forgegate_gitea::Gitea),
     ];
     plugins.into_iter().map(|plugin| (plugin.name(), plugin)).collect()
 }

@@ -1,0 +1,25 @@
+use std::time::Duration;
+
+use forgegate_core::provider::{Access, Lessons, Plan, Subject};
+use forgegate_core::transport::Reply;
+
+use crate::classify::PULL;
+use crate::tags;
+use crate::wire::{Pull, Tip};
+
+/// Gitea calls a pull request unmergeable while it looks for conflicts, which takes moments.
+const UNSETTLED_TTL: Duration = Duration::from_secs(5);
+
+pub(crate) fn lessons(plan: &Plan, reply: &Reply) -> Lessons {
+    let mut lessons = Lessons::default();
+    if plan.endpoint == PULL
+        && plan.access != Access::Write
+        && let Ok(pull) = reply.json::<Pull>()
+    {
+        lessons.longest_ttl = pull.conflicts_or_is_unchecked().then_some(UNSETTLED_TTL);
+        // A push to either branch changes it, and the head may be in a fork.
+        let branch = |tip: Tip| Some(tags::branch(&Subject::named(&tip.repo?.full_name), &tip.label));
+        lessons.tags.extend([pull.head, pull.base].into_iter().filter_map(branch));
+    }
+    lessons
+}

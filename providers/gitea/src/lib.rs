@@ -1,0 +1,19 @@
+#![doc = include_str!("../README.md")]
+
+mod actions;
+mod classify;
+mod dialect;
+mod events;
+mod learn;
+mod limits;
+mod merging;
+mod paging;
+mod plugin;
+mod repository;
+mod scm;
+mod tags;
+mod tracker;
+mod webhook;
+mod wire;
+
+pub use plugin::Gitea;

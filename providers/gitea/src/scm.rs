@@ -1,0 +1,190 @@
+use std::collections::HashSet;
+
+use async_trait::async_trait;
+use forgegate_core::transport::{Method, Url};
+use forgegate_core::{
+    self as core, Check, CheckLog, Comment, Context, Error, ErrorKind, Event, EventKind, Fetched, Listing, MergeMethod,
+    MergeOptions, MergeOutcome, Mergeability, Page, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision,
+    Scm,
+};
+use futures_util::future::{try_join, try_join_all};
+use serde_json::json;
+
+use crate::paging::PAGE_SIZE;
+use crate::repository::{Repository, latest};
+use crate::wire::{self, Branch, BranchHead, CombinedStatus, Permission, Pull, Repo, Review};
+use crate::{events, merging};
+
+/// Comments are read review by review, so only the latest reviews that have any are read.
+const MOST_REVIEWS: usize = 100;
+
+impl Repository {
+    fn open_pulls_url(&self) -> Result<Url> {
+        let mut url = self.url(&["pulls"])?;
+        url.set_query(Some("state=open"));
+        Ok(url)
+    }
+
+    async fn pull(&self, context: &Context, number: u64) -> Result<Fetched<Pull>> {
+        self.get(context, &["pulls", &number.to_string()]).await
+    }
+
+    /// The pull request and the rules of its base branch, which no longer matter once it is closed.
+    async fn pull_and_base(&self, context: &Context, number: u64) -> Result<Fetched<(Pull, Branch)>> {
+        let pull = self.pull(context, number).await?;
+        if !pull.value.is_open() {
+            return Ok(pull.map(|pull| (pull, Branch::default())));
+        }
+        let base = self.get(context, &["branches", &pull.value.base.label]).await?;
+        Ok(pull.zip(base))
+    }
+
+    async fn reviews(&self, context: &Context, number: u64) -> Result<Fetched<Listing<Review>>> {
+        self.list(context, self.url(&["pulls", &number.to_string(), "reviews"])?).await
+    }
+
+    async fn statuses(&self, context: &Context, sha: &str) -> Result<Fetched<Listing<Check>>> {
+        let url = self.url(&["commits", sha, "status"])?;
+        let statuses = self.list_in(context, url, |page: CombinedStatus| page.statuses.unwrap_or_default()).await?;
+        Ok(statuses.map(|statuses| statuses.map(|status| self.locate_job(status.into(), sha))))
+    }
+
+    /// A thread is a review's comments on one line, and is resolved when its first comment is.
+    async fn open_threads(&self, context: &Context, number: u64, review: u64) -> Result<Fetched<Vec<ReviewComment>>> {
+        let path = ["pulls", &number.to_string(), "reviews", &review.to_string(), "comments"];
+        Ok(self.get(context, &path).await?.map(|comments: Option<Vec<wire::ReviewComment>>| {
+            let (mut comments, mut places) = (comments.unwrap_or_default(), HashSet::new());
+            comments.sort_by_key(|comment| comment.id);
+            comments.retain(|comment| places.insert(comment.place()) && comment.resolver.is_none());
+            comments.into_iter().map(Into::into).collect()
+        }))
+    }
+}
+
+#[async_trait]
+impl Scm for Repository {
+    async fn open_pulls(&self, context: &Context) -> Result<Fetched<Listing<PullRequest>>> {
+        Ok(self.list::<Pull>(context, self.open_pulls_url()?).await?.map(|pulls| pulls.map(Into::into)))
+    }
+
+    async fn open_pulls_page(&self, context: &Context, cursor: Option<String>) -> Result<Fetched<Page<PullRequest>>> {
+        let page = self.page::<Pull>(context, self.open_pulls_url()?, PAGE_SIZE, cursor.as_deref()).await?;
+        Ok(page.map(|page| Page::new(page.items.into_iter().map(Into::into).collect(), page.next)))
+    }
+
+    // Gitea finds a pull request by its head only if the base is given too.
+    async fn pull_for_branch(&self, context: &Context, branch: &str) -> Result<Fetched<Option<PullRequest>>> {
+        self.open_pulls(context).await?.try_map(|pulls| {
+            match pulls.items.into_iter().find(|pull| pull.head_branch == branch && !pull.is_from_fork) {
+                None if pulls.is_truncated => {
+                    Err(Error::new(ErrorKind::TooLarge, "there are too many open pull requests to search for a branch"))
+                }
+                found => Ok(found),
+            }
+        })
+    }
+
+    async fn summary(&self, context: &Context, number: u64) -> Result<Fetched<PullRequest>> {
+        Ok(self.pull(context, number).await?.map(Into::into))
+    }
+
+    async fn checks(&self, context: &Context, number: u64) -> Result<Fetched<Listing<Check>>> {
+        let pull = self.pull(context, number).await?;
+        Ok(self.statuses(context, &pull.value.head.sha).await?.zip(pull).map(|(checks, _)| checks))
+    }
+
+    async fn review_decision(&self, context: &Context, number: u64) -> Result<Fetched<ReviewDecision>> {
+        let (pull, reviews) = try_join(self.pull_and_base(context, number), self.reviews(context, number)).await?;
+        Ok(pull.zip(reviews).map(|((_, base), reviews)| merging::review_decision(&reviews, &base)))
+    }
+
+    async fn mergeability(&self, context: &Context, number: u64) -> Result<Fetched<Mergeability>> {
+        let found = self.pull_and_base(context, number).await?;
+        let (pull, base) = &found.value;
+        if !base.protected {
+            return Ok(found.map(|(pull, _)| merging::unprotected(&pull)));
+        }
+        let (reviews, checks) = try_join(self.reviews(context, number), self.statuses(context, &pull.head.sha)).await?;
+        let parts = found.zip(reviews.zip(checks));
+        Ok(parts.map(|((pull, base), (reviews, checks))| merging::protected(&pull, &base, &reviews, &checks)))
+    }
+
+    async fn pending_comments(&self, context: &Context, number: u64) -> Result<Fetched<Listing<ReviewComment>>> {
+        let reviews = self.reviews(context, number).await?;
+        let is_read = |review: &&Review| review.comments_count > 0 && review.state != "PENDING";
+        let ids: Vec<_> = reviews.value.items.iter().filter(is_read).map(|review| review.id).collect();
+        let unread = ids.len().saturating_sub(MOST_REVIEWS);
+        let threads =
+            try_join_all(ids.into_iter().skip(unread).map(|id| self.open_threads(context, number, id))).await?;
+        let none = reviews.map(|reviews| Listing::new(Vec::new(), reviews.is_truncated || unread > 0));
+        Ok(threads.into_iter().fold(none, |all, more| {
+            all.zip(more).map(|(mut all, more)| {
+                all.items.extend(more);
+                all
+            })
+        }))
+    }
+
+    async fn comment(&self, context: &Context, number: u64, body: &str) -> Result<Comment> {
+        self.post_comment(context, number, body).await
+    }
+
+    async fn merge(&self, context: &Context, number: u64, options: &MergeOptions) -> Result<MergeOutcome> {
+        let style = match options.method {
+            MergeMethod::Merge => "merge",
+            MergeMethod::Squash => "squash",
+            MergeMethod::Rebase => "rebase",
+            _ => return Err(Error::unsupported("Gitea", "this merge method")),
+        };
+        // Gitea takes an empty head to mean that any will do.
+        if options.expected_head.as_deref() == Some("") {
+            return Err(Error::new(ErrorKind::InvalidInput, "the expected head is empty; give a whole commit hash"));
+        }
+        let body = json!({"Do": style, "head_commit_id": options.expected_head});
+        let request = self.write(Method::POST, &["pulls", &number.to_string(), "merge"], &body)?;
+        self.connection.fetch(context, request).await.map_err(|error| match error.status() {
+            // Gitea has one status for a pull request that cannot be merged and a user who may not merge it.
+            Some(405) if error.to_string().contains("not allowed to merge") => error.with_kind(ErrorKind::Forbidden),
+            _ => error,
+        })?;
+        // The reply is empty. The merge stands even if its commit cannot be read.
+        let merged = self.pull(&latest(context), number).await;
+        Ok(MergeOutcome::Merged { sha: merged.ok().and_then(|pull| pull.value.merge_commit_sha) })
+    }
+
+    async fn check_log(&self, context: &Context, check: &Check) -> Result<Fetched<CheckLog>> {
+        self.job_log(context, check).await
+    }
+
+    async fn default_branch(&self, context: &Context) -> Result<Fetched<core::Branch>> {
+        let name = self.get::<Repo>(context, &[]).await?.map(|repo| repo.default_branch);
+        let head = self.get::<BranchHead>(context, &["branches", &name.value]).await?;
+        let checks = self.statuses(context, &head.value.commit.id).await?;
+        Ok(name.zip(head).zip(checks).map(|((name, head), checks)| {
+            core::Branch::builder().name(name).head_sha(head.commit.id).checks(checks).build()
+        }))
+    }
+
+    async fn activity(&self, context: &Context, number: u64) -> Result<Fetched<Vec<Event>>> {
+        let pull = self.summary(context, number).await?;
+        let item = Event::of_pull(EventKind::Comment, &self.full_name(), &pull.value);
+        let (comments, reviews) =
+            try_join(self.comment_events(context, number, &item), self.reviews(context, number)).await?;
+        Ok(comments.zip(reviews).zip(pull).map(|((mut all, reviews), _)| {
+            all.extend(reviews.items.into_iter().filter_map(|it| {
+                let decision = it.decision()?;
+                Some(events::with_trust(events::review(item.clone(), it.user, decision, it.body, it.updated_at)))
+            }));
+            all
+        }))
+    }
+
+    async fn can_write(&self, context: &Context, user: &str) -> Result<Fetched<bool>> {
+        let found = self.get::<Permission>(context, &["collaborators", user, "permission"]).await?;
+        Ok(found.map(|it| matches!(it.permission.as_str(), "write" | "admin" | "owner")))
+    }
+
+    async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {
+        self.connection.known_quota().await
+    }
+}

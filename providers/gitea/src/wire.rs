@@ -1,0 +1,290 @@
+//! Gitea's JSON, and its mapping to the models. Gitea writes an empty list as `null`.
+
+use chrono::{DateTime, Utc};
+use forgegate_core::{self as core, Check, CheckStatus, IssueState, PullRequest, PullState, ReviewDecision};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+
+#[derive(Deserialize)]
+pub(crate) struct Failure {
+    pub(crate) message: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct User {
+    id: i64,
+    login: String,
+}
+
+/// A deleted account shows as a ghost user with a negative id.
+pub(crate) fn login(user: Option<User>) -> Option<String> {
+    user.filter(|user| user.id != -1).map(|user| user.login)
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Pull {
+    number: u64,
+    title: String,
+    state: String,
+    html_url: String,
+    pub(crate) head: Tip,
+    pub(crate) base: Tip,
+    #[serde(default)]
+    pub(crate) draft: bool,
+    #[serde(default)]
+    merged: bool,
+    pub(crate) mergeable: Option<bool>,
+    pub(crate) merge_base: Option<String>,
+    pub(crate) merge_commit_sha: Option<String>,
+    user: Option<User>,
+    additions: Option<u64>,
+    deletions: Option<u64>,
+    updated_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Tip {
+    /// The branch's name. `ref` turns into `refs/pull/N/head` once the branch is deleted.
+    pub(crate) label: String,
+    pub(crate) sha: String,
+    repo_id: i64,
+    /// `None` once a fork is deleted.
+    pub(crate) repo: Option<Repo>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Repo {
+    pub(crate) full_name: String,
+    #[serde(default)]
+    pub(crate) default_branch: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Permission {
+    pub(crate) permission: String,
+}
+
+impl Pull {
+    pub(crate) fn is_open(&self) -> bool {
+        self.state == "open"
+    }
+
+    /// Gitea has one flag for both, and a draft never has it set.
+    pub(crate) fn conflicts_or_is_unchecked(&self) -> bool {
+        self.is_open() && !self.draft && self.mergeable == Some(false)
+    }
+}
+
+impl From<Pull> for PullRequest {
+    fn from(pull: Pull) -> Self {
+        let state = match pull.state.as_str() {
+            _ if pull.merged => PullState::Merged,
+            "open" => PullState::Open,
+            "closed" => PullState::Closed,
+            _ => PullState::Unknown,
+        };
+        Self::builder()
+            .number(pull.number)
+            .title(pull.title)
+            .state(state)
+            .url(pull.html_url)
+            .is_from_fork(pull.head.repo_id != pull.base.repo_id)
+            .head_branch(pull.head.label)
+            .head_sha(pull.head.sha)
+            .base_branch(pull.base.label)
+            .is_draft(pull.draft)
+            .maybe_author(login(pull.user))
+            .maybe_additions(pull.additions)
+            .maybe_deletions(pull.deletions)
+            .maybe_updated_at(pull.updated_at)
+            .build()
+    }
+}
+
+/// The newest status of each context.
+#[derive(Deserialize)]
+pub(crate) struct CombinedStatus {
+    pub(crate) statuses: Option<Vec<Status>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Status {
+    pub(crate) context: String,
+    pub(crate) status: String,
+    pub(crate) target_url: Option<String>,
+}
+
+impl From<Status> for Check {
+    fn from(status: Status) -> Self {
+        let state = match status.status.as_str() {
+            "pending" => CheckStatus::Pending,
+            "success" => CheckStatus::Passed,
+            // A warning does not satisfy a required check.
+            "failure" | "error" | "warning" => CheckStatus::Failed,
+            "skipped" => CheckStatus::Skipped,
+            _ => CheckStatus::Unknown,
+        };
+        let url = status.target_url.filter(|url| !url.is_empty());
+        Self::builder().name(status.context).status(state).maybe_url(url).build()
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct BranchHead {
+    pub(crate) commit: Commit,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Commit {
+    pub(crate) id: String,
+}
+
+/// A branch's protection, as far as any reader is shown it.
+#[derive(Deserialize, Default)]
+#[serde(default)]
+pub(crate) struct Branch {
+    pub(crate) protected: bool,
+    pub(crate) required_approvals: usize,
+    pub(crate) enable_status_check: bool,
+    pub(crate) status_check_contexts: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Review {
+    pub(crate) id: u64,
+    pub(crate) state: String,
+    pub(crate) user: Option<User>,
+    pub(crate) body: Option<String>,
+    /// When it was submitted. `submitted_at` is when its draft was begun.
+    pub(crate) updated_at: Option<DateTime<Utc>>,
+    /// Whether it counts towards merging: its author may approve, and it is their latest verdict.
+    #[serde(default)]
+    pub(crate) official: bool,
+    #[serde(default)]
+    pub(crate) dismissed: bool,
+    #[serde(default)]
+    pub(crate) stale: bool,
+    #[serde(default)]
+    pub(crate) comments_count: u64,
+}
+
+impl Review {
+    /// `None` for a draft, a request, or a review that no longer stands.
+    pub(crate) fn decision(&self) -> Option<ReviewDecision> {
+        match self.state.as_str() {
+            _ if self.dismissed => None,
+            "APPROVED" => Some(ReviewDecision::Approved),
+            "REQUEST_CHANGES" => Some(ReviewDecision::ChangesRequested),
+            "COMMENT" => Some(ReviewDecision::None),
+            _ => None,
+        }
+    }
+
+    /// `None` for a request to a team.
+    pub(crate) fn reviewer(&self) -> Option<i64> {
+        self.user.as_ref().map(|user| user.id)
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ReviewComment {
+    pub(crate) id: u64,
+    body: String,
+    user: Option<User>,
+    pub(crate) resolver: Option<IgnoredAny>,
+    path: String,
+    /// The line in the new file, or 0.
+    position: u64,
+    /// The line in the old file, or 0.
+    original_position: u64,
+    html_url: Option<String>,
+}
+
+impl ReviewComment {
+    /// What the comments of one thread share.
+    pub(crate) fn place(&self) -> (String, u64, u64) {
+        (self.path.clone(), self.position, self.original_position)
+    }
+}
+
+impl From<ReviewComment> for core::ReviewComment {
+    fn from(comment: ReviewComment) -> Self {
+        Self::builder()
+            .id(comment.id.to_string())
+            .body(comment.body)
+            .maybe_author(login(comment.user))
+            .path(comment.path)
+            .maybe_line([comment.position, comment.original_position].into_iter().find(|line| *line > 0))
+            .maybe_url(comment.html_url)
+            .build()
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Comment {
+    pub(crate) id: u64,
+    pub(crate) body: String,
+    pub(crate) html_url: Option<String>,
+    pub(crate) user: Option<User>,
+    pub(crate) created_at: Option<DateTime<Utc>>,
+}
+
+impl From<Comment> for core::Comment {
+    fn from(comment: Comment) -> Self {
+        Self::builder().id(comment.id.to_string()).body(comment.body).maybe_url(comment.html_url).build()
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Label {
+    pub(crate) id: u64,
+    pub(crate) name: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Issue {
+    pub(crate) number: u64,
+    title: String,
+    body: Option<String>,
+    state: String,
+    html_url: String,
+    pub(crate) labels: Option<Vec<Label>>,
+    assignees: Option<Vec<User>>,
+    user: Option<User>,
+    updated_at: Option<DateTime<Utc>>,
+    pub(crate) pull_request: Option<IgnoredAny>,
+}
+
+impl From<Issue> for core::Issue {
+    fn from(issue: Issue) -> Self {
+        let state = match issue.state.as_str() {
+            "open" => IssueState::Open,
+            "closed" => IssueState::Closed,
+            _ => IssueState::Unknown,
+        };
+        Self::builder()
+            .id(issue.number.to_string())
+            .title(issue.title)
+            .maybe_body(issue.body)
+            .state(state)
+            .url(issue.html_url)
+            .labels(issue.labels.into_iter().flatten().map(|label| label.name).collect())
+            .maybe_assignee(login(issue.assignees.into_iter().flatten().next()))
+            .maybe_author(login(issue.user))
+            .maybe_updated_at(issue.updated_at)
+            .build()
+    }
+}
+
+/// A page of Actions runs, or of one run's jobs.
+#[derive(Deserialize)]
+pub(crate) struct ActionsPage {
+    #[serde(alias = "workflow_runs")]
+    pub(crate) jobs: Option<Vec<ActionsEntry>>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct ActionsEntry {
+    pub(crate) id: u64,
+    pub(crate) html_url: String,
+}
