@@ -1,9 +1,11 @@
 //! Simulated providers, so that the examples run with no account and no network.
 
 use forgegate::{Builder, Clock, Forgegate, ProjectConfig, Result, UpstreamConfig};
+use forgegate_testkit::bitbucket::BitbucketService;
 use forgegate_testkit::conformance::{Capability, Fixture, seed_sample};
 use forgegate_testkit::github::GitHub;
 use forgegate_testkit::gitlab::GitLabService;
+use forgegate_testkit::jira::JiraService;
 use forgegate_testkit::linear::LinearService;
 
 /// A project on each simulated provider, named after it, with a few pull requests and issues.
@@ -11,6 +13,8 @@ pub async fn every_provider() -> Result<Forgegate> {
     let fixtures: [(&str, &dyn Fixture); _] = [
         ("github", &GitHub::fixture()),
         ("gitlab", &GitLabService::simulator(Clock::system())),
+        ("bitbucket", &BitbucketService::simulator(Clock::system())),
+        ("jira", &JiraService::simulator(Clock::system())),
         ("linear", &LinearService::simulator(Clock::system())),
     ];
     let mut builder = Forgegate::builder();

@@ -1,8 +1,10 @@
 use forgegate::Clock;
 use forgegate::transport::Url;
+use forgegate_testkit::bitbucket::BitbucketService;
 use forgegate_testkit::conformance::{Capability, Fixture, seed_sample};
 use forgegate_testkit::github::GitHub;
 use forgegate_testkit::gitlab::GitLabService;
+use forgegate_testkit::jira::JiraService;
 use forgegate_testkit::linear::LinearService;
 use forgegate_testkit::{Service, Simulator};
 
@@ -19,8 +21,12 @@ async fn prints_the_sample(plugin: &str, url: &Url, fixture: &dyn Fixture) {
     let mut expected = Vec::new();
     if has(Capability::Scm) {
         yaml += &format!("    repo: {}\n    scm: {{ plugin: forge }}\n", site.repo);
-        expected.push("Retry failed uploads: CI Passing, review Approved");
-        expected.push("Replace the config parser: CI Failing, review ChangesRequested, merge Blocked");
+        expected.push(if has(Capability::Mergeability) {
+            "Retry failed uploads: CI Passing, review Approved, merge Mergeable"
+        } else {
+            "Retry failed uploads: CI Passing, review Approved, merge Unknown"
+        });
+        expected.push("Replace the config parser: CI Failing, review ChangesRequested");
         expected.push("Add dark mode: CI Pending");
     }
     if has(Capability::Tracker) {
@@ -47,12 +53,14 @@ where
 async fn only_the_config_changes_between_providers() {
     prints_the_sample_of("github", GitHub::fixture()).await;
     prints_the_sample_of("gitlab", GitLabService::simulator(Clock::system())).await;
+    prints_the_sample_of("bitbucket", BitbucketService::simulator(Clock::system())).await;
+    prints_the_sample_of("jira", JiraService::simulator(Clock::system())).await;
     prints_the_sample_of("linear", LinearService::simulator(Clock::system())).await;
 }
 
 #[tokio::test]
 async fn with_no_config_it_reads_the_simulators() {
     let output = output_of(REPORT, &[], &[]).await;
-    assert_eq!(output.matches("Retry failed uploads: CI Passing").count(), 2, "{output}");
-    assert_eq!(output.matches("Document the config file").count(), 3, "{output}");
+    assert_eq!(output.matches("Retry failed uploads: CI Passing").count(), 3, "{output}");
+    assert_eq!(output.matches("Document the config file").count(), 4, "{output}");
 }

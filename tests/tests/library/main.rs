@@ -3,6 +3,7 @@
 
 mod caching;
 mod enrichment;
+mod features;
 mod manual;
 mod mocks;
 mod support;
