@@ -58,6 +58,14 @@ async fn only_the_config_changes_between_providers() {
     prints_the_sample_of("linear", LinearService::simulator(Clock::system())).await;
 }
 
+#[cfg(unix)]
+#[tokio::test]
+#[ignore = "needs gitea on PATH"]
+async fn the_same_example_reads_a_real_gitea() {
+    let gitea = forgegate_testkit::gitea::GiteaFixture::start().await.unwrap();
+    prints_the_sample("gitea", &gitea.site().base_url, &gitea).await;
+}
+
 #[tokio::test]
 async fn with_no_config_it_reads_the_simulators() {
     let output = output_of(REPORT, &[], &[]).await;
