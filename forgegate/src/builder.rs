@@ -13,7 +13,7 @@ use crate::gate::Parts;
 use crate::plugins::{self, Plugins};
 use crate::remote::Remote;
 use crate::tokens::{self, UsualTokens};
-use crate::{Config, Forgegate, HttpTransport, ProjectConfig, Upstream, UpstreamConfig};
+use crate::{Config, Forgegate, HttpTransport, ProjectConfig, QueueConfig, Upstream, UpstreamConfig};
 
 /// Sets up a [`Forgegate`], from code, from a [`Config`], or from both. The order of calls does not matter.
 ///
@@ -29,6 +29,7 @@ pub struct Builder {
     tokens: BTreeMap<String, Arc<dyn TokenSource>>,
     transports: BTreeMap<String, Arc<dyn Transport>>,
     gateway: Option<At<String>>,
+    queue: Option<QueueConfig>,
     clock: Clock,
 }
 
@@ -71,6 +72,11 @@ impl Builder {
     pub fn transport(mut self, upstream: impl Into<String>, transport: Arc<dyn Transport>) -> Self {
         self.transports.insert(upstream.into(), transport);
         self
+    }
+
+    /// Replaces the settings of the write queue.
+    pub fn queue(self, queue: QueueConfig) -> Self {
+        Self { queue: Some(queue), ..self }
     }
 
     /// Sets the clock. Tests that pause tokio's time need [`Clock::simulated`].
@@ -118,7 +124,8 @@ impl Builder {
         for (name, config) in &self.document.projects {
             projects.insert(name.value.clone(), config.open(name, &upstreams)?);
         }
-        Ok(Forgegate(Arc::new(Parts { upstreams, projects, quota, ledger, clock: self.clock.clone() })))
+        let queue = self.queue.take().unwrap_or_else(|| self.document.queue.clone());
+        Ok(Forgegate(Arc::new(Parts { upstreams, projects, queue, quota, ledger, clock: self.clock.clone() })))
     }
 
     fn open_upstream(

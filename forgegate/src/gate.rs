@@ -6,7 +6,7 @@ use forgegate_cache::{Ledger, QuotaManager};
 use forgegate_core::{Clock, Error, ErrorKind, Result};
 
 use crate::config::listed;
-use crate::{Builder, Config, Project, Upstream};
+use crate::{Builder, Config, Project, QueueConfig, Upstream};
 
 /// An app's upstreams and projects. Clones share one cache and one budget, so build one and pass it round.
 #[derive(Clone)]
@@ -18,6 +18,7 @@ pub(crate) struct Parts {
     pub(crate) quota: QuotaManager,
     pub(crate) ledger: Ledger,
     pub(crate) clock: Clock,
+    pub(crate) queue: QueueConfig,
 }
 
 impl Forgegate {
@@ -59,6 +60,11 @@ impl Forgegate {
     /// Who spent what, and the latest calls. With [`Builder::gateway`] they are kept there, and this is empty.
     pub fn ledger(&self) -> &Ledger {
         &self.0.ledger
+    }
+
+    /// The settings of the write queue.
+    pub fn queue_config(&self) -> &QueueConfig {
+        &self.0.queue
     }
 
     /// The clock that ages and resets are read against.

@@ -12,6 +12,7 @@ use crate::{Poller, Upstream, WatchEvent};
 pub struct Project {
     pub(crate) name: String,
     pub(crate) repo: Option<String>,
+    pub(crate) tracker_project: Option<String>,
     pub(crate) scm: Option<(Upstream, Arc<dyn Scm>)>,
     pub(crate) tracker: Option<(Upstream, Arc<dyn Tracker>)>,
 }
@@ -25,6 +26,11 @@ impl Project {
     /// Its repository, such as `octo/app`. A project that has only a tracker may have none.
     pub fn repo(&self) -> Option<&str> {
         self.repo.as_deref()
+    }
+
+    /// The repository, team key or project key of its issues, if it has a tracker.
+    pub fn tracker_project(&self) -> Option<&str> {
+        self.tracker_project.as_deref()
     }
 
     /// Its pull requests. Fails with [`ErrorKind::Config`] if it was given no `scm`.
@@ -58,7 +64,7 @@ impl Project {
         Ok(crate::watch(scm.clone(), Poller::new(upstream, context, interval), numbers))
     }
 
-    fn lacks(&self, key: &str) -> Error {
+    pub(crate) fn lacks(&self, key: &str) -> Error {
         let message = format!("the project {} has no {key}; add `{key}: {{ plugin: UPSTREAM }}` to it", self.name);
         Error::new(ErrorKind::Config, message)
     }

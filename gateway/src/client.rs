@@ -19,6 +19,13 @@ use crate::state::{AccessToken, Running, StateDir};
 const PATIENCE: Duration = Duration::from_secs(10);
 const LONGEST_REPLY: usize = 64 * 1024 * 1024;
 
+/// The gateway's own words for why it did not do what was asked.
+#[derive(Debug, serde::Deserialize, thiserror::Error)]
+#[error("{message}")]
+struct Refused {
+    message: String,
+}
+
 /// The running gateway's `/api`.
 #[derive(Debug)]
 pub(crate) struct Client {
@@ -46,7 +53,10 @@ impl Client {
             exchange(stream?, request.header(header::AUTHORIZATION, format!("Bearer {}", self.token.expose()))).await
         };
         let answer = timeout(PATIENCE, call).await.map_err(Into::into).flatten();
-        answer.with_context(|| format!("no answer from the gateway (pid {})", instance.pid))
+        answer.map_err(|error| match error.is::<Refused>() {
+            true => error,
+            false => error.context(format!("no answer from the gateway (pid {})", instance.pid)),
+        })
     }
 }
 
@@ -63,6 +73,9 @@ async fn exchange<T: DeserializeOwned>(stream: TcpStream, request: http::request
     let _connection = AbortOnDropHandle::new(tokio::spawn(connection));
     let (head, body) = sender.send_request(request).await?.into_parts();
     let body = Limited::new(body, LONGEST_REPLY).collect().await.map_err(|error| anyhow!(error))?.to_bytes();
-    ensure!(head.status.is_success(), "{}: {}", head.status, String::from_utf8_lossy(&body));
+    if !head.status.is_success() {
+        let refusal = serde_json::from_slice::<Refused>(&body);
+        return Err(refusal.map_or_else(|_| anyhow!("it answered {}", head.status), Into::into));
+    }
     Ok(serde_json::from_slice(&body)?)
 }

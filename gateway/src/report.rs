@@ -1,6 +1,7 @@
 //! The replies of the routes that the commands read.
 
 use chrono::{DateTime, Utc};
+use forgegate::queue::{Queue, QueueSummary, QueuedWrite};
 use forgegate::{CallRecord, QuotaStatus, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +11,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) struct Status {
     pub(crate) started_at: DateTime<Utc>,
     pub(crate) quotas: Vec<QuotaStatus>,
+    /// `None` while the store cannot be read.
+    pub(crate) queue: Option<QueueSummary>,
     #[serde(flatten)]
     pub(crate) usage: Usage,
 }
@@ -18,4 +21,42 @@ pub(crate) struct Status {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Calls {
     pub(crate) calls: Vec<CallRecord>,
+}
+
+/// `GET /api/queue/ID`
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct QueueRow {
+    #[serde(flatten)]
+    pub(crate) write: QueuedWrite,
+    /// Whether the gateway cannot send it until it sees the token that queued it.
+    pub(crate) needs_credential: bool,
+}
+
+impl QueueRow {
+    pub(crate) fn new(write: QueuedWrite, queue: &Queue) -> Self {
+        Self { needs_credential: queue.lacks_credential(&write), write }
+    }
+}
+
+impl From<QueuedWrite> for QueueRow {
+    fn from(write: QueuedWrite) -> Self {
+        Self { write, needs_credential: false }
+    }
+}
+
+/// `GET /api/queue`
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct QueuePage {
+    pub(crate) writes: Vec<QueueRow>,
+    /// The `after` of the next page, if this one is full.
+    pub(crate) next: Option<i64>,
+}
+
+impl QueuePage {
+    pub(crate) const LONGEST: u32 = 1000;
+
+    pub(crate) fn new(writes: Vec<QueueRow>, limit: u32) -> Self {
+        Self { next: writes.last().filter(|_| writes.len() >= limit as usize).map(|row| row.write.position), writes }
+    }
 }

@@ -1,7 +1,9 @@
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::Result;
-use forgegate::Config;
+use forgegate::store::{Sqlite, Store};
+use forgegate::{Clock, Config};
 
 use crate::state::{Instance, StateDir};
 use crate::terminal;
@@ -17,6 +19,10 @@ impl Setup {
     pub(crate) fn load(config_path: Option<&Path>) -> Result<Self> {
         let config = Config::find(config_path)?;
         Ok(Self { state: StateDir::open(config.state_dir())?, config })
+    }
+
+    pub(crate) async fn open_store(&self, clock: &Clock) -> Result<Arc<dyn Store>> {
+        Ok(Arc::new(Sqlite::open(self.state.path(), clock.clone()).await?))
     }
 
     /// The variable that gives a child process the same config.

@@ -45,6 +45,11 @@ impl Connection {
         (&*self.dialect as &dyn Any).downcast_ref()
     }
 
+    /// What it sends through. A request that is given to it directly is not signed.
+    pub fn transport(&self) -> &Arc<dyn Transport> {
+        &self.transport
+    }
+
     /// The URL of `segments` under the root. Each stays one segment, whatever it holds; `.` and `..` are refused.
     pub fn url(&self, segments: impl IntoIterator<Item = impl AsRef<str>>) -> Result<Url> {
         let mut url = self.base_url().clone();

@@ -8,7 +8,7 @@ use forgegate_core::provider::DataClass;
 use serde::{Deserialize, Serialize};
 
 use super::values::{Address, Host, Span, anchor};
-use super::{At, Problem, ProjectConfig, UpstreamConfig, shown};
+use super::{At, Problem, ProjectConfig, QueueConfig, UpstreamConfig, shown};
 use crate::plugins::Plugins;
 
 /// The gateway's own routes, which an upstream's prefix would hide.
@@ -24,6 +24,7 @@ pub(crate) struct Document {
     pub(super) state_dir: Option<PathBuf>,
     pub(super) allowed_hosts: BTreeSet<Host>,
     pub(super) proxy: Proxy,
+    pub(crate) queue: QueueConfig,
     pub(crate) upstreams: BTreeMap<At<String>, UpstreamConfig>,
     pub(crate) projects: BTreeMap<At<String>, ProjectConfig>,
     actors: BTreeMap<String, Actor>,

@@ -3,6 +3,7 @@
 mod document;
 mod problem;
 mod project;
+mod queue;
 mod upstream;
 mod values;
 
@@ -18,6 +19,7 @@ use etcetera::BaseStrategy;
 use forgegate_core::{Error, ErrorKind, Result};
 pub(crate) use problem::{At, Problem, listed, shown};
 pub use project::ProjectConfig;
+pub use queue::QueueConfig;
 use sha2::{Digest, Sha256};
 pub use upstream::UpstreamConfig;
 pub(crate) use values::{read_file, root_url, variable};

@@ -114,6 +114,7 @@ impl ProjectConfig {
         Ok(Project {
             name: name.to_owned(),
             repo: self.repo.as_ref().map(|repo| repo.value.clone()),
+            tracker_project: self.tracker_half().map(|half| half.target.value.clone()),
             scm: self.scm_half().map(|half| half.open(upstreams, Upstream::scm)).transpose()?,
             tracker: self.tracker_half().map(|half| half.open(upstreams, Upstream::tracker)).transpose()?,
         })

@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use super::{At, Problem, shown};
 
 /// A duration with its unit. A bare number is refused, since it could be seconds or milliseconds.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub(crate) struct Span(Duration);
 

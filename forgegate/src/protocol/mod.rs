@@ -11,20 +11,26 @@
 mod context;
 mod error;
 mod freshness;
+mod queue;
 
 pub use context::{take_context, write_context};
 pub use error::{error_reply, read_error};
 use forgegate_core::transport::{HeaderMap, HeaderName};
 pub use freshness::{read_freshness, write_freshness};
+pub use queue::{prefers_async, read_metadata};
 
 /// On a request: who is asking.
 pub const ACTOR: HeaderName = HeaderName::from_static("forgegate-actor");
 /// On a request: `write`, `job`, `interactive` or `background`.
 pub const PRIORITY: HeaderName = HeaderName::from_static("forgegate-priority");
-/// On a request: `wait=SECONDS`, the longest wait for budget.
+/// On a request: `wait=SECONDS`, the longest wait for budget, and `respond-async`, which lets a write be queued.
 pub const PREFER: HeaderName = HeaderName::from_static("prefer");
 /// On a request: the name of a write.
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
+/// On a request: the caller's own JSON, to be kept with a queued write.
+pub const METADATA: HeaderName = HeaderName::from_static("forgegate-metadata");
+/// On a reply: the id of the write's row in the queue.
+pub const QUEUE_ID: HeaderName = HeaderName::from_static("forgegate-queue-id");
 /// On a reply: where the answer came from, and the seconds left of its TTL, as in RFC 9211.
 pub const CACHE_STATUS: HeaderName = HeaderName::from_static("cache-status");
 /// On a reply: `true` if the answer is past its TTL, or a write has outdated it.

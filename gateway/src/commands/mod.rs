@@ -2,6 +2,7 @@
 
 mod log;
 mod prs;
+mod queue;
 mod run;
 mod serve;
 mod start;
@@ -42,6 +43,8 @@ enum Command {
     Status(status::Args),
     /// Show the latest calls
     Log(log::Args),
+    /// List, show, retry and cancel queued writes
+    Queue(queue::Args),
     /// Show the open pull requests, with their checks, reviews and blockers
     Prs(prs::Args),
     /// Block until a pull request's checks end, it is reviewed or it is merged
@@ -58,6 +61,7 @@ impl Cli {
             Command::Stop => block_on(stop::execute(setup)),
             Command::Status(args) => block_on(status::execute(setup, args)),
             Command::Log(args) => block_on(log::execute(setup, args)),
+            Command::Queue(args) => block_on(queue::execute(setup, args)),
             Command::Prs(args) => block_on(prs::execute(setup, args)),
             Command::Wait(args) => block_on(wait::execute(setup, args)),
         }

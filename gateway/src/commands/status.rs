@@ -32,10 +32,11 @@ pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
         terminal::print_json(&status)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let Status { started_at, quotas, usage } = serde_json::from_value(status)?;
+    let Status { started_at, quotas, queue, usage } = serde_json::from_value(status)?;
     let uptime = span(Utc::now().since(started_at));
     terminal::print(format_args!("Running for {uptime}: {}", client.gateway.instance))?;
     terminal::print(summary(&usage.totals))?;
+    terminal::print(super::queue::summary(queue.as_ref()))?;
     if !quotas.is_empty() {
         terminal::print("")?;
         let header = ["UPSTREAM", "ACCOUNT", "RESOURCE", "LEFT", "RESETS", "SPENT OUTSIDE", "STATE"];

@@ -6,13 +6,14 @@ use hyper::body::Incoming;
 use tower::ServiceExt;
 
 use super::connections::Door;
-use super::proxy::Proxy;
+use super::proxy::{Proxy, Queueing};
 use super::{Refusal, guard, routes};
 
 /// Gives each request to the proxy or to the gateway's own routes. The proxy comes first and pays for no router.
 pub(super) struct Dispatcher {
     allowed_hosts: Vec<String>,
     proxy: Proxy,
+    queueing: Queueing,
     routes: Router,
 }
 
@@ -21,6 +22,7 @@ impl Dispatcher {
         Self {
             allowed_hosts: config.allowed_hosts().map(Into::into).collect(),
             proxy: Proxy::new(&shared.forgegate, config.proxy_max_age()),
+            queueing: Queueing { forgegate: shared.forgegate.clone(), queue: shared.queue.clone() },
             routes: routes::router(shared),
         }
     }
@@ -40,7 +42,7 @@ impl Dispatcher {
             }
         };
         match target {
-            Some(target) => self.proxy.forward(door, target, request).await,
+            Some(target) => self.proxy.forward(door, target, request, &self.queueing).await,
             None => Ok(self.routes.clone().oneshot(request).await.into_response()),
         }
     }

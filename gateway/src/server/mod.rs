@@ -14,6 +14,7 @@ use std::time::Duration;
 use anyhow::{Context as _, Result, bail};
 use connections::Connections;
 use dispatch::Dispatcher;
+use forgegate::queue::Queue;
 use forgegate::{Forgegate, Upstream};
 use futures_util::future::join_all;
 pub(crate) use proxy::ACTOR_MARK;
@@ -30,9 +31,10 @@ use crate::wiring;
 pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
 
 /// Serves until SIGTERM, SIGINT or `POST /api/stop`, and then drains. A second signal cuts that short.
-pub(crate) async fn serve(Setup { config, state }: &Setup) -> Result<()> {
+pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()> {
     let forgegate = Forgegate::from_config(config)?;
     let only_gateway = claim(state).await?;
+    let store = setup.open_store(forgegate.clock()).await?;
     let port = listen::on_port(config.listen()).await?;
     let socket = listen::Socket::bind(&std::path::absolute(config.socket())?).await?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
@@ -50,11 +52,14 @@ pub(crate) async fn serve(Setup { config, state }: &Setup) -> Result<()> {
     };
     let origin = instance.origin();
     instance.upstreams = forgegate.upstreams().map(|it| wiring::describe(it, &origin)).collect::<Result<_>>()?;
+    // Only now, so that a gateway that fails to start cuts off no write.
+    let queue = Queue::on(&forgegate, store.clone()).await?;
     let stop = CancellationToken::new();
     let shared = routes::Shared {
         forgegate: forgegate.clone(),
         instance: instance.clone(),
         access_token: AccessToken::create(state)?,
+        queue: queue.clone(),
         stop: stop.clone(),
     };
     let connections = Connections::new(Dispatcher::new(config, shared));
@@ -71,6 +76,7 @@ pub(crate) async fn serve(Setup { config, state }: &Setup) -> Result<()> {
     tracing::info!("stopping, once the requests in progress have finished");
     let drain = async {
         connections.drain().await;
+        queue.shutdown().await;
         join_all(forgegate.upstreams().filter_map(Upstream::engine).map(|engine| engine.drain())).await;
     };
     tokio::select! {

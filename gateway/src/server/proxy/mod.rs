@@ -2,6 +2,7 @@
 
 mod body;
 mod headers;
+mod queueing;
 mod redirects;
 mod target;
 
@@ -15,6 +16,8 @@ use forgegate::transport::{self, Transport};
 use forgegate::{Engine, Error, Forgegate, MaxAge, Upstream, protocol};
 use http::{Method, Request, StatusCode, header};
 use hyper::body::Incoming;
+pub(super) use queueing::Queueing;
+use queueing::Wish;
 use redirects::Redirects;
 pub(crate) use target::ACTOR_MARK;
 use target::Target;
@@ -58,6 +61,7 @@ impl Proxy {
         door: Door,
         target: Target<'_>,
         incoming: Request<Incoming>,
+        queueing: &Queueing,
     ) -> Result<Response, Refusal> {
         let Target { engine, url, link_base, actor } = target;
         let (head, body) = incoming.into_parts();
@@ -67,7 +71,8 @@ impl Proxy {
         if let Some(actor) = actor {
             request.headers.entry(protocol::ACTOR).or_insert(actor);
         }
-        let max_wait = if is_socket { WAIT_ON_SOCKET } else { WAIT_ON_TCP };
+        let wish = Wish::read(&request)?;
+        let max_wait = wish.wait(if is_socket { WAIT_ON_SOCKET } else { WAIT_ON_TCP });
         let context = protocol::take_context(&mut request.headers, max_wait, self.max_age)?;
         let keeps_failures = request.headers.contains_key(GH_CACHE_TTL);
         let (body, _share) = self.buffers.read(body).await?;
@@ -75,7 +80,7 @@ impl Proxy {
         request.body = body;
 
         let reply = match &link_base {
-            Some(link_base) => engine.relay(&context, request, link_base).await,
+            Some(link_base) => queueing.relay(engine, &context, request, link_base, wish).await,
             None => {
                 engine.dialect().credential_places().headers.iter().for_each(|name| _ = request.headers.remove(*name));
                 engine.send(&context, request).await

@@ -6,6 +6,7 @@ use std::fmt;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use chrono::{DateTime, Utc};
+use forgegate::queue::QueueSummary;
 use forgegate::{Error, ErrorKind, Forgegate, QuotaStatus, Tally};
 use http::header;
 use prometheus_client::collector::Collector;
@@ -24,14 +25,14 @@ type Labels<'a> = Vec<(&'static str, &'a str)>;
 /// `GET /metrics`
 pub(super) async fn metrics(State(gateway): Gateway) -> Result<impl IntoResponse, Refusal> {
     let (mut registry, mut body) = (Registry::with_prefix("forgegate"), String::new());
-    registry.register_collector(Box::new(Metrics(gateway.forgegate.clone())));
+    registry.register_collector(Box::new(Metrics(gateway.forgegate.clone(), gateway.queue.summary().await.ok())));
     let failure = |error| Error::new(ErrorKind::Config, "cannot encode the metrics").with_source(error);
     text::encode(&mut body, &registry).map_err(failure)?;
     Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], body))
 }
 
 #[derive(Debug)]
-struct Metrics(Forgegate);
+struct Metrics(Forgegate, Option<QueueSummary>);
 
 impl Collector for Metrics {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
@@ -52,6 +53,7 @@ impl Collector for Metrics {
             MetricType::Gauge,
             spinning,
         )?;
+        self.1.iter().try_for_each(|summary| queue(encoder, summary))?;
         budgets(encoder, self.0.quota().quotas())
     }
 }
@@ -96,6 +98,16 @@ fn budgets(encoder: &mut DescriptorEncoder, mut quotas: Vec<QuotaStatus>) -> fmt
     gauge("paced_per_hour", "What polls may spend while it is off pace", |it| it.paced_per_hour)?;
     gauge("reset_timestamp_seconds", "When it resets", |it| it.info.reset_at.map(seconds))?;
     gauge("runs_out_timestamp_seconds", "When it is gone at this rate", |it| it.runs_out_at.map(seconds))
+}
+
+fn queue(encoder: &mut DescriptorEncoder, summary: &QueueSummary) -> fmt::Result {
+    let mut gauge = |name, help, value: u64| {
+        family(encoder, name, help, MetricType::Gauge, [(Vec::new(), value as f64)].into_iter())
+    };
+    gauge("queue_depth", "Queued writes that are unfinished", summary.depth)?;
+    gauge("queue_oldest_age_seconds", "The age of the oldest of them", summary.oldest_age_seconds.unwrap_or(0))?;
+    let rows = summary.states.iter().map(|(state, rows)| (vec![("state", state.as_str())], *rows as f64));
+    family(encoder, "queue_rows", "Queued writes in each state", MetricType::Gauge, rows)
 }
 
 fn seconds(time: DateTime<Utc>) -> f64 {

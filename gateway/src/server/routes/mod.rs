@@ -2,6 +2,7 @@
 
 mod lifecycle;
 mod metrics;
+mod queue;
 mod status;
 
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use axum::extract::{Request, State};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use forgegate::queue::Queue;
 use forgegate::{ErrorKind, Forgegate, Upstream};
 use http::{StatusCode, header};
 use tokio_util::sync::CancellationToken;
@@ -23,6 +25,7 @@ pub(super) struct Shared {
     pub(super) forgegate: Forgegate,
     pub(super) instance: Instance,
     pub(super) access_token: AccessToken,
+    pub(super) queue: Queue,
     /// Cancelled when the gateway is to stop.
     pub(super) stop: CancellationToken,
 }
@@ -34,10 +37,14 @@ pub(super) fn router(shared: Shared) -> Router {
     // Routes above the layer need the access token; those below it are open.
     let api = Router::new()
         .route("/api/calls", get(status::calls))
+        .route("/api/queue", get(queue::list))
+        .route("/api/queue/{id}/cancel", post(queue::cancel))
+        .route("/api/queue/{id}/retry", post(queue::retry))
         .route("/api/status", get(status::status))
         .route("/api/stop", post(lifecycle::stop))
         .route_layer(middleware::from_fn_with_state(shared.clone(), require_access_token));
     api.route("/healthz", get(lifecycle::health))
+        .route("/api/queue/{id}", get(queue::show))
         .route("/metrics", get(metrics::metrics))
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
@@ -46,12 +53,14 @@ pub(super) fn router(shared: Shared) -> Router {
 
 async fn require_access_token(State(gateway): Gateway, request: Request, next: Next) -> Response {
     if !gateway.access_token.is_in(request.headers()) {
-        let message =
-            "send the content of `access-token`, in the gateway's state directory, as `Authorization: Bearer`";
-        return ([(header::WWW_AUTHENTICATE, "Bearer")], Refusal::new(ErrorKind::Unauthorized, message))
-            .into_response();
+        return unauthorized();
     }
     ([(header::CACHE_CONTROL, "no-store")], next.run(request).await).into_response()
+}
+
+fn unauthorized() -> Response {
+    let message = "send the content of `access-token`, in the gateway's state directory, as `Authorization: Bearer`";
+    ([(header::WWW_AUTHENTICATE, "Bearer")], Refusal::new(ErrorKind::Unauthorized, message)).into_response()
 }
 
 async fn wrong_method() -> Refusal {

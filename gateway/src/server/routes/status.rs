@@ -11,7 +11,8 @@ use crate::server::Refusal;
 pub(super) async fn status(State(gateway): Gateway) -> Json<Status> {
     let forgegate = &gateway.forgegate;
     let (quotas, usage) = (forgegate.quota().quotas(), forgegate.ledger().usage());
-    Json(Status { started_at: gateway.instance.started_at, quotas, usage })
+    let queue = gateway.queue.summary().await.ok();
+    Json(Status { started_at: gateway.instance.started_at, quotas, queue, usage })
 }
 
 #[derive(Debug, Deserialize)]

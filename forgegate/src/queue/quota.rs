@@ -1,0 +1,69 @@
+//! Keeps cooldowns and budgets across restarts, so that a crash loop does not hammer a limited provider.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use forgegate_cache::{QuotaManager, QuotaSnapshot};
+use forgegate_store::{Result, Store};
+use serde_json::json;
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+const NAME: &str = "quota";
+/// How often ordinary spending is stored. A limit is stored as soon as it is learned.
+const SAVE_EVERY: Duration = Duration::from_secs(5);
+
+pub(super) struct QuotaKeeper {
+    quota: QuotaManager,
+    store: Arc<dyn Store>,
+    /// What the store held when we last read or wrote it.
+    stored: Option<String>,
+}
+
+impl QuotaKeeper {
+    pub(super) async fn restore(quota: QuotaManager, store: Arc<dyn Store>) -> Result<Self> {
+        let mut keeper = Self { quota, store, stored: None };
+        keeper.take_in().await?;
+        Ok(keeper)
+    }
+
+    /// Saves what changes until `stopping`, and once more then.
+    pub(super) async fn keep(mut self, stopping: CancellationToken) {
+        let mut saved = None::<QuotaSnapshot>;
+        loop {
+            let is_last = stopping.run_until_cancelled(timeout(SAVE_EVERY, self.quota.limit_learned())).await.is_none();
+            let snapshot = self.quota.snapshot();
+            // A process with no engine of its own knows nothing, and must not wipe out what its gateway stored.
+            if snapshot != QuotaSnapshot::default() && saved.as_ref() != Some(&snapshot) {
+                match self.save().await {
+                    Ok(()) => saved = Some(snapshot),
+                    Err(error) => tracing::warn!("cannot store the budgets: {error}"),
+                }
+            }
+            if is_last {
+                return;
+            }
+        }
+    }
+
+    /// Learns what an earlier run, or another process, has stored.
+    async fn take_in(&mut self) -> Result<()> {
+        let stored = self.store.snapshot(NAME).await?;
+        if let Some(text) = stored.as_ref().filter(|_| stored != self.stored) {
+            match serde_json::from_str(text) {
+                Ok(snapshot) => self.quota.restore(snapshot),
+                Err(error) => tracing::warn!("the stored budgets cannot be read, and will be learned anew: {error}"),
+            }
+        }
+        self.stored = stored;
+        Ok(())
+    }
+
+    async fn save(&mut self) -> Result<()> {
+        self.take_in().await?;
+        let text = json!(self.quota.snapshot()).to_string();
+        self.store.save_snapshot(NAME, text.clone()).await?;
+        self.stored = Some(text);
+        Ok(())
+    }
+}

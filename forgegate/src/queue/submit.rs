@@ -1,0 +1,152 @@
+//! The way in, for the library and the proxy alike: a row first, then a try if it is the row's turn.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use forgegate_core::{Context, Error, ErrorKind, Priority, Result, TimeExt};
+use forgegate_store::{Admission, NewWrite, Next, QueuedWrite, Sender, WriteState};
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::Shared;
+use super::attempt::{LEASE, Tried};
+use super::keyring::Credential;
+use super::payload::Payload;
+use crate::Upstream;
+
+pub(super) const LARGEST_WRITE: usize = 1 << 20;
+const LARGEST_METADATA: usize = 8 << 10;
+/// How long after a queued write has ended the same write still counts as a repeat of it.
+const REPEAT_WINDOW: Duration = Duration::from_secs(600);
+/// How often the first try's outcome is offered to the store, while its caller waits.
+const SETTLE_TRIES: u32 = 3;
+
+/// A write that a caller has opted in.
+pub(super) struct Order {
+    pub(super) upstream: Upstream,
+    pub(super) sender: Sender,
+    pub(super) credential: Credential,
+    pub(super) context: Context,
+    pub(super) action: String,
+    pub(super) target: String,
+    pub(super) payload: Payload,
+    pub(super) metadata: Value,
+    pub(super) is_repeatable: bool,
+    /// What names it for a caller that has no idempotency key, and whose repeats are to join it.
+    pub(super) likeness: Option<String>,
+}
+
+pub(super) enum Filed {
+    /// It was tried at once, and that ended it. The caller hears so even if the store has failed since.
+    Ended(String, Box<Tried>),
+    /// It is a new row, and waits.
+    Waiting(QueuedWrite),
+    /// It was asked for before.
+    Known(QueuedWrite),
+}
+
+pub(super) fn too_large(what: &str, limit: usize) -> Error {
+    Error::new(
+        ErrorKind::TooLarge,
+        format!("{what} is larger than the queue's limit of {limit} bytes; nothing was sent"),
+    )
+}
+
+impl Shared {
+    /// Files `order`. It runs in a task, so that a caller that goes away leaves no row half sent.
+    pub(super) async fn submit(self: &Arc<Self>, order: Order) -> Result<Filed> {
+        if order.metadata.to_string().len() > LARGEST_METADATA {
+            return Err(too_large("the metadata", LARGEST_METADATA));
+        }
+        let shared = self.clone();
+        let task = self.tasks.spawn(async move { shared.file(order).await });
+        task.await.map_err(|stop| Error::new(ErrorKind::Interrupted, "the write was cut off").with_source(stop))?
+    }
+
+    async fn file(&self, order: Order) -> Result<Filed> {
+        if self.stopping.is_cancelled() {
+            return Err(Error::new(ErrorKind::Overloaded, "the queue is shutting down; nothing was sent or queued"));
+        }
+        self.keyring.keep(order.sender.clone(), order.credential.clone());
+        let (mut write, capacity) = (order.to_row(), self.config().max_rows.get());
+        // Each round but the last loses a race for the key to a row that has ended since.
+        for _ in 0..8 {
+            let admission = self.store.add_write(write.clone(), capacity, LEASE).await;
+            match admission.map_err(|error| not_queued(&error.to_string()).with_source(error))? {
+                Admission::Leased(row, lease) => {
+                    let tried = self.attempt(&row, &lease, order.credential, SETTLE_TRIES).await;
+                    return first_try(row.id, tried);
+                }
+                Admission::Behind(row) => {
+                    self.wake.notify_one();
+                    return Ok(Filed::Waiting(row));
+                }
+                Admission::Known(row) if order.context.idempotency_key().is_none() && !self.takes_repeats(&row) => {
+                    write.succeeds = Some(row.id);
+                }
+                Admission::Known(row) if order.payload.is_same_write(&Payload::read(&row.payload)?) => {
+                    self.wake.notify_one();
+                    return Ok(Filed::Known(row));
+                }
+                Admission::Known(row) => {
+                    let message = format!("the idempotency key is in use for another write, {}; use a new key", row.id);
+                    return Err(Error::new(ErrorKind::Conflict, message));
+                }
+                Admission::Full => {
+                    let advice = "cancel some with `forgegate queue cancel`, or raise queue.max_rows";
+                    let cause = format!("the queue is full, at {capacity} rows; {advice}");
+                    return Err(not_queued(&cause).with_kind(ErrorKind::Overloaded));
+                }
+            }
+        }
+        Err(not_queued("the same write keeps arriving").with_kind(ErrorKind::Overloaded))
+    }
+
+    /// Whether the same write, with no key, means `row` again. A caller that had its answer means a new one.
+    fn takes_repeats(&self, row: &QueuedWrite) -> bool {
+        let is_recent = self.forgegate.clock().now().since(row.updated_at) < REPEAT_WINDOW;
+        match row.state {
+            WriteState::Completed => row.was_deferred && is_recent,
+            WriteState::OutcomeUnknown => is_recent,
+            state => !state.is_final(),
+        }
+    }
+}
+
+impl Order {
+    fn to_row(&self) -> NewWrite {
+        let Self { context, sender, .. } = self;
+        let key = match (context.idempotency_key(), &self.likeness) {
+            (Some(key), _) => Some(json!([sender, key])),
+            (None, likeness) => likeness.as_ref().map(|likeness| json!([sender, context.actor(), likeness])),
+        };
+        let configured = || self.upstream.engine()?.settings().priority_of(context.actor());
+        let (high, low) = uuid::Uuid::new_v4().as_u64_pair();
+        NewWrite {
+            id: format!("{:016x}", high ^ low),
+            sender: sender.clone(),
+            action: self.action.clone(),
+            target: self.target.clone(),
+            actor: context.actor().to_owned(),
+            priority: context.priority().or_else(configured).unwrap_or(Priority::Write),
+            payload: json!(self.payload),
+            metadata: self.metadata.clone(),
+            is_repeatable: self.is_repeatable,
+            key: key.map(|key| hex::encode(Sha256::digest(key.to_string()))),
+            succeeds: None,
+        }
+    }
+}
+
+fn first_try(id: String, tried: Tried) -> Result<Filed> {
+    if matches!(tried.settlement.next, Next::Complete | Next::GiveUp) {
+        return Ok(Filed::Ended(id, Box::new(tried)));
+    }
+    tried.row.map(Filed::Waiting).map_err(|error| {
+        Error::new(ErrorKind::Storage, format!("the write {id} could not go now, and that was not recorded: {error}"))
+    })
+}
+
+fn not_queued(cause: &str) -> Error {
+    Error::new(ErrorKind::Storage, format!("the write was neither sent nor queued: {cause}"))
+}

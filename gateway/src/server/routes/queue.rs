@@ -1,0 +1,90 @@
+use axum::Json;
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
+use axum::response::{IntoResponse, Response};
+use forgegate::queue::{QueuedWrite, WriteFilter};
+use forgegate::transport::Request;
+use forgegate::{ErrorKind, Result};
+use http::{HeaderMap, header};
+use serde::Deserialize;
+
+use super::{Gateway, Shared, unauthorized};
+use crate::report::{QueuePage, QueueRow};
+use crate::server::Refusal;
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Listing {
+    /// Names, between commas.
+    state: Option<String>,
+    #[serde(default)]
+    after: i64,
+    limit: Option<u32>,
+}
+
+/// `GET /api/queue?state=STATE,STATE&after=POSITION&limit=N`
+pub(super) async fn list(
+    State(gateway): Gateway,
+    listing: Result<Query<Listing>, QueryRejection>,
+) -> Result<Json<QueuePage>, Refusal> {
+    let (Query(Listing { state, after, limit }), mut filter) = (listing?, WriteFilter::default());
+    if let Some(names) = state {
+        filter.states = names.split(',').map(str::parse).collect::<Result<_>>()?;
+    }
+    (filter.after, filter.limit) = (after, limit.unwrap_or(filter.limit));
+    if !(1..=QueuePage::LONGEST).contains(&filter.limit) {
+        return Err(Refusal::new(ErrorKind::InvalidInput, format!("limit is from 1 to {}", QueuePage::LONGEST)));
+    }
+    let limit = filter.limit;
+    let rows = gateway.queue.list(filter).await?;
+    Ok(Json(QueuePage::new(rows.into_iter().map(|row| QueueRow::new(row, &gateway.queue)).collect(), limit)))
+}
+
+/// `GET /api/queue/ID`, which the credential that queued the row opens too. Others do not learn whether it exists.
+pub(super) async fn show(State(gateway): Gateway, Path(id): Path<String>, headers: HeaderMap) -> Response {
+    let row = gateway.queue.get(&id).await;
+    let is_allowed = gateway.access_token.is_in(&headers)
+        || match &row {
+            Ok(row) => is_from_sender(&gateway, row, headers),
+            Err(error) => error.kind() != ErrorKind::NotFound,
+        };
+    if !is_allowed {
+        return unauthorized();
+    }
+    ([(header::CACHE_CONTROL, "no-store")], shown(&gateway, row)).into_response()
+}
+
+/// A caller that asks after its row with its token has shown that token, so its rows can go.
+fn is_from_sender(gateway: &Shared, row: &QueuedWrite, headers: HeaderMap) -> bool {
+    let Ok(upstream) = gateway.forgegate.upstream(&row.sender.upstream) else { return false };
+    let mut request = Request::get(upstream.dialect().base_url().clone());
+    request.headers = headers;
+    gateway.queue.notice(upstream, &request);
+    gateway.queue.is_from_sender(row, &request)
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Retry {
+    #[serde(default)]
+    reassign: bool,
+}
+
+/// `POST /api/queue/ID/retry?reassign=BOOL`
+pub(super) async fn retry(
+    State(gateway): Gateway,
+    Path(id): Path<String>,
+    options: Result<Query<Retry>, QueryRejection>,
+) -> Result<Json<QueueRow>, Refusal> {
+    let row = if options?.reassign { gateway.queue.reassign(&id).await } else { gateway.queue.retry(&id).await };
+    shown(&gateway, row)
+}
+
+/// `POST /api/queue/ID/cancel`
+pub(super) async fn cancel(State(gateway): Gateway, Path(id): Path<String>) -> Result<Json<QueueRow>, Refusal> {
+    shown(&gateway, gateway.queue.cancel(&id).await)
+}
+
+fn shown(gateway: &Shared, row: Result<QueuedWrite>) -> Result<Json<QueueRow>, Refusal> {
+    Ok(Json(QueueRow::new(row?, &gateway.queue)))
+}
