@@ -113,7 +113,15 @@ impl Queue {
             Filed::Known(row) if row.was_deferred && row.state.is_final() && !is_unaware => {
                 Ok(Relayed::Queued(Box::new(row)))
             }
-            Filed::Known(row) | Filed::Waiting(row) => self.wait_for(row, context, is_unaware).await,
+            Filed::Known(row) => self.wait_for(row, context, is_unaware).await,
+            Filed::Waiting(row) => {
+                let relayed = self.wait_for(row, context, is_unaware).await?;
+                if let Relayed::Answered(_, Some(id)) = &relayed {
+                    // If this fails, the same write is taken for a repeat for a while, which is the safer mistake.
+                    let _ = self.shared.store.mark_answered(id).await;
+                }
+                Ok(relayed)
+            }
         }
     }
 

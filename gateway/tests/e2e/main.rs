@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
 mod clients;
+mod crash;
 mod forge;
 mod gh;
 mod harness;
@@ -11,6 +12,7 @@ mod library;
 mod lifecycle;
 mod proxy;
 mod pulls;
+mod queue;
 mod reports;
 mod run;
 mod scripted;

@@ -1,9 +1,11 @@
 use chrono::{DateTime, Utc};
 use forgegate_core::Result;
-use forgegate_core::provider::{CredentialPlaces, Delivery, Dialect, Interpretation, Lessons, Plan, Token, Webhook};
+use forgegate_core::provider::{
+    CredentialPlaces, Delivery, Dialect, Intent, Interpretation, Lessons, Plan, Token, Webhook,
+};
 use forgegate_core::transport::{Reply, Request, StatusCode, Url};
 
-use crate::{classify, learn, limits, webhook, wire};
+use crate::{classify, intent, learn, limits, webhook, wire};
 
 #[derive(Debug)]
 pub(crate) struct GiteaDialect {
@@ -35,6 +37,10 @@ impl Dialect for GiteaDialect {
 
     fn learn(&self, _: &Request, plan: &Plan, reply: &Reply) -> Lessons {
         learn::lessons(plan, reply)
+    }
+
+    fn intent(&self, request: &Request, plan: &Plan) -> Intent {
+        intent::intent(request, plan)
     }
 
     fn credential_places(&self) -> CredentialPlaces {

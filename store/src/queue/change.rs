@@ -71,7 +71,7 @@ pub struct Settlement {
 /// What becomes of a row after an attempt. Each uses up an attempt unless it says otherwise.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Next {
-    /// `completed`.
+    /// `completed`. That ends its lane's pause, since there is budget after all.
     Complete,
     /// `failed_permanent`, or `outcome_unknown` if it may have landed.
     GiveUp,

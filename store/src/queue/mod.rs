@@ -35,6 +35,9 @@ pub trait QueueStore: Send + Sync {
     /// `None` if the lease has expired and the row has moved on. A row that only became `outcome_unknown` has not.
     async fn settle_write(&self, lease: &Lease, settlement: Settlement) -> Result<Option<QueuedWrite>>;
 
+    /// Notes that the caller of the final row `id` stayed for the provider's answer, so that it was not deferred.
+    async fn mark_answered(&self, id: &str) -> Result<()>;
+
     /// Takes back the leases that have run out, and says how many. Their rows use an attempt and may have landed: a
     /// repeatable one is due again, and any other ends in `outcome_unknown`. `why` becomes their last error.
     async fn expire_leases(&self, why: &str) -> Result<u64>;

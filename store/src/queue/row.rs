@@ -116,7 +116,7 @@ pub struct QueuedWrite {
     pub metadata: Value,
     /// How often it was tried, not counting the tries that a limit stopped.
     pub attempts: u32,
-    /// Whether it had to wait, or was finished while its caller did.
+    /// Whether its caller left with a receipt rather than with the provider's answer.
     pub was_deferred: bool,
     /// Whether an attempt may have taken effect without our hearing so.
     pub may_have_landed: bool,

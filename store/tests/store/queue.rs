@@ -16,6 +16,7 @@ on_every_store!(
     rows_leave_by_priority_and_in_order_per_target,
     a_row_goes_only_to_its_own_sender_and_holds_back_other_senders_rows_for_its_target,
     a_limit_pauses_its_lane_alone_and_uses_no_attempt,
+    a_write_that_gets_through_ends_its_lanes_pause,
     a_row_that_backs_off_holds_back_its_target_alone,
     a_key_names_one_row_until_it_is_handed_on,
     a_full_queue_takes_no_row_until_one_is_closed,
@@ -169,6 +170,16 @@ async fn a_limit_pauses_its_lane_alone_and_uses_no_attempt(database: Database) {
     queue.0.retry_write("same lane", None).await.unwrap();
     assert_eq!(queue.drain("alice").await, ["limited", "same lane"]);
     assert_eq!(queue.0.backlogs().await.unwrap(), []);
+}
+
+async fn a_write_that_gets_through_ends_its_lanes_pause(database: Database) {
+    let queue = Queue(database.open().await);
+    queue.settle(&queue.lease(write("limited", "one"), HOUR).await, Next::AwaitBudget(HOUR)).await;
+    queue.settle(&queue.lease(write("lucky", "two"), HOUR).await, Next::Complete).await;
+    assert_eq!(queue.drain("alice").await, ["limited"]);
+    assert!(queue.row("limited").await.was_deferred);
+    queue.0.mark_answered("limited").await.unwrap();
+    assert!(!queue.row("limited").await.was_deferred);
 }
 
 async fn a_row_that_backs_off_holds_back_its_target_alone(database: Database) {

@@ -6,5 +6,7 @@ mod enrichment;
 mod features;
 mod manual;
 mod mocks;
+mod queue;
+mod queue_lookup;
 mod support;
 mod watch;

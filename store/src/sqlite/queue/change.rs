@@ -154,7 +154,7 @@ pub(super) fn settle(
     let Some(position) = db.prepare_cached(sql)?.query_row(values, |row| row.get(0)).optional()? else {
         return Ok(None);
     };
-    if let Some(until) = pause {
+    if let Some(until) = pause.or((settlement.next == Next::Complete).then_some(DateTime::UNIX_EPOCH)) {
         pause_lane(db, position, until)?;
     }
     let row = find::at(db, position)?;

@@ -35,6 +35,11 @@ impl QueueStore for Sqlite {
         self.write(move |db, now| change::settle(db, now, &lease, settlement)).await
     }
 
+    async fn mark_answered(&self, id: &str) -> Result<()> {
+        let id = id.to_owned();
+        self.write(move |db, _| db.execute("UPDATE queue SET was_deferred = 0 WHERE id = ?", [id]).map(drop)).await
+    }
+
     async fn expire_leases(&self, why: &str) -> Result<u64> {
         let why = why.to_owned();
         self.write(move |db, now| change::expire(db, now, &why)).await
