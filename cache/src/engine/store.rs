@@ -48,17 +48,19 @@ impl Inner {
                 {
                     self.fence.learn_head(&head);
                 }
-                if let Some(held) = held.filter(|held| held.reply.body != reply.body && lessons.longest_ttl.is_none()) {
+                let follows_write = || self.entries.get(&flight.request.key).is_some_and(|old| !self.stands(&old));
+                let longest_ttl = lessons.longest_ttl.or(lessons.index_lag.filter(|_| follows_write()));
+                if let Some(held) = held.filter(|held| held.reply.body != reply.body && longest_ttl.is_none()) {
                     self.hooks.doubt(&held, &self.fence, self.clock.now());
                 }
                 let ttl = self.settings.ttl(class, &dependencies.repositories);
                 reply.headers = headers_to_store(&reply.headers);
                 Some(Keep {
                     class,
-                    ttl: ttl.min(lessons.longest_ttl.unwrap_or(ttl)),
+                    ttl: ttl.min(longest_ttl.unwrap_or(ttl)),
                     dependencies,
                     can_revalidate: !lessons.distrust_etag,
-                    is_unsettled: lessons.longest_ttl.is_some(),
+                    is_unsettled: longest_ttl.is_some(),
                 })
             }
             Access::Write => {

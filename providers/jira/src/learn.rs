@@ -1,11 +1,16 @@
 //! Which key each numeric id stands for, so that a write by one outdates a read by the other.
 
+use std::time::Duration;
+
 use forgegate_core::provider::{Lessons, Plan};
 use forgegate_core::transport::Reply;
 use serde::Deserialize;
 
 use crate::classify::{API, ISSUE};
 use crate::key::IssueKey;
+
+/// How long a write is given to reach the search index. Atlassian promises no figure.
+const INDEX_LAG: Duration = Duration::from_secs(5);
 
 #[derive(Deserialize)]
 struct Names {
@@ -26,6 +31,7 @@ pub(crate) fn lessons(plan: &Plan, reply: &Reply) -> Lessons {
         _ => Vec::new(),
     };
     let mut lessons = Lessons::default();
+    lessons.index_lag = endpoint.starts_with("/search").then_some(INDEX_LAG);
     for (id, key) in issues.iter().filter_map(|issue| issue.id.parse().ok().zip(IssueKey::parse(&issue.key))) {
         lessons.aliases.push(key.alias(id));
         // A moved issue answers to its old key, with the new one in the body.

@@ -65,6 +65,20 @@ async fn reads_sent_as_post_are_cached_by_their_body_and_outdate_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_search_that_the_index_answered_too_early_is_not_kept_for_long() {
+    let rig = Rig::with_issues(1);
+    let title = async || rig.relay(search()).await.json::<Value>().unwrap()["issues"][0]["fields"]["summary"].clone();
+    title().await;
+    rig.relay(request(Method::PUT, "/issue/ENG-1", json!({ "fields": { "summary": "Edited" } }))).await;
+    assert_eq!(title().await, "Issue 1");
+    for _ in 0..2 {
+        tokio::time::sleep(std::time::Duration::from_secs(6)).await;
+        assert_eq!(title().await, "Edited");
+    }
+    assert_eq!(rig.bodies("/search/jql").len(), 3);
+}
+
+#[tokio::test(start_paused = true)]
 async fn links_lead_back_through_the_gateway_and_users_text_does_not() {
     let rig = Rig::with_issues(0);
     let link = "https://jira.test/rest/api/3/project/search?startAt=50";
