@@ -2,7 +2,7 @@ use bon::Builder;
 use chrono::{DateTime, Utc};
 use fastrand::Rng;
 use forgegate_core::RateLimitInfo;
-use forgegate_core::provider::{Dialect, Token, Verdict, headers};
+use forgegate_core::provider::{Dialect, Token, Verdict, Webhook, headers};
 use forgegate_core::transport::{HeaderMap, HeaderValue, Method, Reply, Request, StatusCode};
 use serde_json::{Value, json};
 
@@ -63,6 +63,21 @@ impl OddInputs<'_> {
         let mut random = Rng::with_seed(self.seed);
         let accepted = (0..self.rounds).filter_map(|_| self.round(dialect, &mut random)).count();
         assert!(accepted > 0, "the dialect accepted none of the requests");
+    }
+
+    /// Verifies and parses the request bodies as webhooks.
+    ///
+    /// # Panics
+    /// If the dialect does, takes an unsigned one for genuine, or finds no change in any.
+    pub fn exercise_webhooks(&self, dialect: &dyn Dialect) {
+        let (mut random, secret) = (Rng::with_seed(self.seed), Token::new("never sent"));
+        let is_understood = |_: &u32| {
+            let (headers, body) = (self.some_headers(&mut random), body(&mut random, self.request_bodies));
+            let webhook = Webhook::new(&headers, &body);
+            assert!(dialect.verify_webhook(webhook, &secret, DateTime::UNIX_EPOCH).is_err(), "{headers:?} passed");
+            dialect.parse_webhook(webhook).is_ok_and(|delivery| !delivery.tags.is_empty())
+        };
+        assert!((0..self.rounds).filter(is_understood).count() > 0, "the dialect understood none of the webhooks");
     }
 
     fn round(&self, dialect: &dyn Dialect, random: &mut Rng) -> Option<()> {

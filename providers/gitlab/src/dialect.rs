@@ -1,11 +1,11 @@
 use chrono::{DateTime, Utc};
 use forgegate_core::provider::{
-    BudgetRules, CredentialPlaces, Dialect, Intent, Interpretation, Lessons, Plan, Rules, Token,
+    BudgetRules, CredentialPlaces, Delivery, Dialect, Intent, Interpretation, Lessons, Plan, Rules, Token, Webhook,
 };
 use forgegate_core::transport::{HeaderMap, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 
-use crate::{classify, intent, learn, limits, wire};
+use crate::{classify, intent, learn, limits, webhook, wire};
 
 pub(crate) struct GitLabDialect {
     pub(crate) base_url: Url,
@@ -68,6 +68,14 @@ impl Dialect for GitLabDialect {
     fn is_api_link(&self, path: &[&str]) -> bool {
         // Web pages share the API's root, and their members end in `_url`.
         matches!(path, [.., "_links", name] if !name.ends_with("_url"))
+    }
+
+    fn verify_webhook(&self, webhook: Webhook<'_>, secret: &Token, now: DateTime<Utc>) -> Result<()> {
+        webhook::verify(webhook, secret, now)
+    }
+
+    fn parse_webhook(&self, webhook: Webhook<'_>) -> Result<Delivery> {
+        webhook::parse(webhook)
     }
 
     fn error_message(&self, reply: &Reply) -> Option<String> {

@@ -21,6 +21,7 @@ struct Identity {
     references: Option<References>,
     state: Option<String>,
     sha: Option<String>,
+    target_branch: Option<String>,
     detailed_merge_status: Option<String>,
 }
 
@@ -46,8 +47,10 @@ pub(crate) fn learn(plan: &Plan, reply: &Reply) -> Lessons {
         Some("/merge_requests/{id}") => {
             let Ok(found) = reply.json::<Identity>() else { return lessons };
             lessons.aliases = found.aliases();
-            let commit = |sha| plan.tags.first().and_then(|tag| tags::commit(&tag.subject, sha));
-            lessons.tags.extend(found.sha.as_deref().and_then(commit));
+            if let Some(project) = plan.tags.first().map(|tag| &tag.subject) {
+                lessons.tags.extend(found.sha.and_then(|sha| tags::commit(project, &sha)));
+                lessons.tags.push(project.base_branch(found.target_branch.as_deref()));
+            }
             let is_unsettled = found.detailed_merge_status.as_deref().is_some_and(wire::is_unsettled);
             let is_changing =
                 matches!((found.state.as_deref(), is_unsettled), (Some("opened"), true) | (Some("locked"), _));

@@ -2,6 +2,7 @@
 
 mod classify;
 mod dialect;
+mod events;
 mod intent;
 mod learn;
 mod limits;
@@ -10,6 +11,7 @@ mod project;
 mod scm;
 mod tags;
 mod tracker;
+mod webhook;
 mod wire;
 
 pub use plugin::GitLab;

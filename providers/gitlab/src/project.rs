@@ -2,16 +2,17 @@
 
 use forgegate_core::provider::Connection;
 use forgegate_core::transport::{Method, Request, Url};
-use forgegate_core::{Comment, Context, Error, ErrorKind, Fetched, Listing, Result};
+use forgegate_core::{Comment, Context, Error, ErrorKind, Event, Fetched, Listing, Page, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::wire::{self, Note};
+use crate::events;
+use crate::wire::{self, Note, User};
 
 pub(crate) struct Project {
     pub(crate) connection: Connection,
     /// Its full path or numeric id.
-    name: String,
+    pub(crate) name: String,
 }
 
 impl Project {
@@ -60,6 +61,52 @@ impl Project {
         self.connection
             .pages(context, first.clone(), |reply| Ok((reply.json()?, wire::next_page(reply).map(page))))
             .await
+    }
+
+    /// Reads the page of a list at `cursor`, which is a page's number.
+    pub(crate) async fn page<T: DeserializeOwned, U: From<T>>(
+        &self,
+        context: &Context,
+        route: &[&str],
+        query: &[(&str, &str)],
+        cursor: Option<&str>,
+    ) -> Result<Fetched<Page<U>>> {
+        if let Some(cursor) = cursor.filter(|cursor| cursor.parse::<u64>().is_err()) {
+            return Err(Error::new(ErrorKind::InvalidInput, format!("{cursor:?} is not the cursor of a GitLab page")));
+        }
+        let mut url = self.url(route)?;
+        url.query_pairs_mut().extend_pairs(query).extend_pairs(cursor.map(|number| ("page", number)));
+        let reply = self.connection.fetch(context, Request::get(url)).await?;
+        let items = reply.json::<Vec<T>>()?.into_iter().map(U::from).collect();
+        Ok(reply.fetched(Page::new(items, wire::next_page(&reply).map(|page| page.to_string()))))
+    }
+
+    /// The id of the user called `username`, if there is one.
+    pub(crate) async fn user(&self, context: &Context, username: &str) -> Result<Fetched<Option<u64>>> {
+        let username = username.trim_start_matches('@');
+        let mut url = self.connection.url(["api", "v4", "users"])?;
+        url.query_pairs_mut().append_pair("username", username);
+        let users = self.connection.json::<Vec<User>>(context, Request::get(url)).await?;
+        Ok(users.map(|users| users.into_iter().find(|it| it.username.eq_ignore_ascii_case(username)).map(|it| it.id)))
+    }
+
+    /// The newest comments on item `iid` of `collection`, oldest first, as events like `about`.
+    pub(crate) async fn comments(
+        &self,
+        context: &Context,
+        collection: &str,
+        iid: &str,
+        about: &Event,
+    ) -> Result<Fetched<Vec<Event>>> {
+        let query = [("order_by", "created_at"), ("sort", "desc"), ("per_page", "100")];
+        let notes = self.page::<Note, Note>(context, &[collection, iid, "notes"], &query, None).await?;
+        let event = |note: Note| {
+            let mut event = events::comment(about.clone(), note.id, note.author.as_ref());
+            (event.body, event.changed_at) = (Some(note.body), note.created_at);
+            event.url = event.url.map(|url| format!("{url}#note_{}", note.id));
+            event
+        };
+        Ok(notes.map(|notes| notes.items.into_iter().rev().filter(|it| it.system != Some(true)).map(event).collect()))
     }
 
     pub(crate) async fn write<T: DeserializeOwned>(

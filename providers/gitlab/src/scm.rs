@@ -4,14 +4,17 @@ use std::collections::HashSet;
 use async_trait::async_trait;
 use forgegate_core::transport::{Method, Request};
 use forgegate_core::{
-    Check, CheckLog, Comment, Context, Error, ErrorKind, Fetched, Listing, MaxAge, MergeMethod, MergeOptions,
-    MergeOutcome, Mergeability, PullRequest, RateLimitInfo, Result, ReviewComment, ReviewDecision, Scm,
+    Branch, Check, CheckLog, Comment, Context, Error, ErrorKind, Event, EventKind, Fetched, Listing, MaxAge,
+    MergeMethod, MergeOptions, MergeOutcome, Mergeability, Page, PullRequest, RateLimitInfo, Result, ReviewComment,
+    ReviewDecision, Scm,
 };
 use futures_util::try_join;
 use serde_json::json;
 
+use crate::events;
 use crate::project::Project;
-use crate::wire::{Approvals, Discussion, Job, MergeRequest, Pipeline, Reviewer};
+use crate::tags::USER_ID_PREFIX;
+use crate::wire::{self, Approvals, Discussion, Job, Member, MergeRequest, Pipeline, Reviewer, Settings, User};
 
 const MERGE_REQUESTS: &str = "merge_requests";
 
@@ -38,8 +41,39 @@ impl Project {
         }))
     }
 
-    async fn statuses(&self, context: &Context, sha: &str) -> Result<Fetched<Listing<Check>>> {
-        let statuses = self.list::<Job>(context, &["repository", "commits", sha, "statuses"], &[]).await?;
+    /// The jobs of `pipeline`, and the other statuses on the commit `sha` that pass `query`.
+    async fn checks_on(
+        &self,
+        context: &Context,
+        sha: &str,
+        query: &[(&str, &str)],
+        pipeline: Option<(&Pipeline, Option<u64>)>,
+    ) -> Result<Fetched<Listing<Check>>> {
+        let statuses = self.statuses(context, sha, query);
+        let Some((pipeline, fork)) = pipeline else { return statuses.await };
+        let (jobs, statuses) = try_join!(self.jobs(context, pipeline, fork), statuses)?;
+        Ok(jobs.zip(statuses).map(|(jobs, statuses)| joined(jobs, statuses)))
+    }
+
+    /// A merge request, with who has approved it and who was asked to review it.
+    async fn reviews(
+        &self,
+        context: &Context,
+        iid: u64,
+    ) -> Result<Fetched<((MergeRequest, Approvals), Vec<Reviewer>)>> {
+        let number = iid.to_string();
+        let approvals = [MERGE_REQUESTS, &number, "approvals"];
+        let (request, approvals) = try_join!(self.merge_request(context, iid), self.get(context, &approvals))?;
+        let reviewers = if request.value.has_reviewers() {
+            self.list(context, &[MERGE_REQUESTS, &number, "reviewers"], &[]).await?.map(|list| list.items)
+        } else {
+            Fetched::new(Vec::new(), request.freshness.clone())
+        };
+        Ok(request.zip(approvals).zip(reviewers))
+    }
+
+    async fn statuses(&self, context: &Context, sha: &str, query: &[(&str, &str)]) -> Result<Fetched<Listing<Check>>> {
+        let statuses = self.list::<Job>(context, &["repository", "commits", sha, "statuses"], query).await?;
         Ok(statuses.map(|mut statuses| {
             statuses.items.sort_by_key(|status| Reverse(status.id));
             joined(Vec::new().into(), statuses.map(|status| status.check(None)))
@@ -62,6 +96,11 @@ impl Scm for Project {
         Ok(open.map(|open| open.map(Into::into)))
     }
 
+    async fn open_pulls_page(&self, context: &Context, cursor: Option<String>) -> Result<Fetched<Page<PullRequest>>> {
+        let query = [("state", "opened"), ("per_page", "100")];
+        self.page::<MergeRequest, _>(context, &[MERGE_REQUESTS], &query, cursor.as_deref()).await
+    }
+
     async fn pull_for_branch(&self, context: &Context, branch: &str) -> Result<Fetched<Option<PullRequest>>> {
         let query = [("state", "opened"), ("source_branch", branch)];
         let open = self.list::<MergeRequest>(context, &[MERGE_REQUESTS], &query).await?;
@@ -76,28 +115,14 @@ impl Scm for Project {
     async fn checks(&self, context: &Context, number: u64) -> Result<Fetched<Listing<Check>>> {
         let request = self.merge_request(context, number).await?;
         let Some(sha) = &request.value.sha else { return Ok(request.map(|_| Vec::new().into())) };
-        let checks = match request.value.current_pipeline() {
-            Some(pipeline) => {
-                let fork = pipeline.project_id.filter(|&id| id != request.value.target_project_id);
-                let (jobs, statuses) = try_join!(self.jobs(context, pipeline, fork), self.statuses(context, sha))?;
-                jobs.zip(statuses).map(|(jobs, statuses)| joined(jobs, statuses))
-            }
-            None => self.statuses(context, sha).await?,
-        };
+        let fork = |pipeline: &Pipeline| pipeline.project_id.filter(|&id| id != request.value.target_project_id);
+        let pipeline = request.value.current_pipeline().map(|pipeline| (pipeline, fork(pipeline)));
+        let checks = self.checks_on(context, sha, &[], pipeline).await?;
         Ok(request.zip(checks).map(|(_, checks)| checks))
     }
 
     async fn review_decision(&self, context: &Context, number: u64) -> Result<Fetched<ReviewDecision>> {
-        let iid = number.to_string();
-        let approvals = [MERGE_REQUESTS, &iid, "approvals"];
-        let (request, approvals) =
-            try_join!(self.merge_request(context, number), self.get::<Approvals>(context, &approvals))?;
-        let reviewers = if request.value.has_reviewers() {
-            self.list::<Reviewer>(context, &[MERGE_REQUESTS, &iid, "reviewers"], &[]).await?.map(|list| list.items)
-        } else {
-            Fetched::new(Vec::new(), request.freshness.clone())
-        };
-        let parts = request.zip(approvals).zip(reviewers);
+        let parts = self.reviews(context, number).await?;
         Ok(parts.map(|((request, approvals), reviewers)| request.review_decision(&approvals, &reviewers)))
     }
 
@@ -148,6 +173,53 @@ impl Scm for Project {
             None => self.url(&["jobs", id, "trace"]),
         };
         self.connection.log(context, Request::get(url?)).await
+    }
+
+    async fn default_branch(&self, context: &Context) -> Result<Fetched<Branch>> {
+        // The name is kept for long, and its age is not that of the checks.
+        let name = self.get::<Settings>(context, &[]).await?.value.default_branch;
+        let name = name.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("{} has no branch yet", self.name)))?;
+        let head = self.get::<wire::Branch>(context, &["repository", "branches", &name]).await?.map(|it| it.commit.id);
+        let query = [("ref", name.as_str()), ("sha", &head.value), ("per_page", "1")];
+        let latest = self.page::<Pipeline, Pipeline>(context, &["pipelines"], &query, None).await?;
+        let pipeline = latest.value.items.first().map(|pipeline| (pipeline, None));
+        let checks = self.checks_on(context, &head.value, &[("ref", &name)], pipeline).await?;
+        let parts = head.zip(checks).zip(latest);
+        Ok(parts.map(|((sha, checks), _)| Branch::builder().name(name).head_sha(sha).checks(checks).build()))
+    }
+
+    async fn activity(&self, context: &Context, number: u64) -> Result<Fetched<Vec<Event>>> {
+        let Fetched { value: ((request, approvals), reviewers), freshness } = self.reviews(context, number).await?;
+        let about = Event::of_pull(EventKind::Comment, &self.name, &request.into());
+        let review = |decision, user: Option<User>, at| {
+            let mut event = events::review(about.clone(), decision, &user?);
+            event.changed_at = Option::or(at, about.changed_at);
+            Some(event)
+        };
+        let approvals = approvals.approved_by.into_iter();
+        let mut reviews: Vec<_> =
+            approvals.filter_map(|it| review(ReviewDecision::Approved, it.user, it.approved_at)).collect();
+        let objections = reviewers.into_iter().filter(Reviewer::wants_changes);
+        reviews.extend(objections.filter_map(|it| review(ReviewDecision::ChangesRequested, it.user, None)));
+        let comments = self.comments(context, MERGE_REQUESTS, &number.to_string(), &about).await?;
+        Ok(comments.zip(Fetched::new(reviews, freshness)).map(|(comments, reviews)| [comments, reviews].concat()))
+    }
+
+    async fn can_write(&self, context: &Context, user: &str) -> Result<Fetched<bool>> {
+        let id = match user.strip_prefix(USER_ID_PREFIX) {
+            Some(id) => id.to_owned(),
+            None => match self.user(context, user).await? {
+                Fetched { value: Some(id), .. } => id.to_string(),
+                nobody => return Ok(nobody.map(|_| false)),
+            },
+        };
+        // `all` includes those who are members through a group.
+        let reply = self.connection.send(context, Request::get(self.url(&["members", "all", &id])?)).await?;
+        match reply.status.as_u16() {
+            200 => Ok(reply.fetched(reply.json::<Member>()?.may_push())),
+            404 => Ok(reply.fetched(false)),
+            _ => Err(self.connection.error_for(&reply)),
+        }
     }
 
     async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {

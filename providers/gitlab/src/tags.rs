@@ -34,6 +34,13 @@ pub(crate) fn project_id(id: u64) -> String {
     format!("gid://gitlab/Project/{id}")
 }
 
+/// Set apart from user names, which may be all digits.
+pub(crate) const USER_ID_PREFIX: &str = "gid://gitlab/User/";
+
+pub(crate) fn user_id(id: u64) -> String {
+    format!("{USER_ID_PREFIX}{id}")
+}
+
 /// A project's pipelines and jobs, whose URLs do not name their commit.
 pub(crate) fn pipelines(project: &Subject) -> Tag {
     project.item("pipelines")

@@ -1,8 +1,8 @@
 use async_trait::async_trait;
-use forgegate_core::transport::{Method, Request};
+use forgegate_core::transport::Method;
 use forgegate_core::{
-    Comment, Context, Error, ErrorKind, Fetched, Issue, IssueFilter, IssueState, IssueUpdate, NewIssue, Page,
-    RateLimitInfo, Result, StateFilter, Tracker,
+    Comment, Context, Error, ErrorKind, Event, EventKind, Fetched, Issue, IssueFilter, IssueState, IssueUpdate,
+    NewIssue, Page, RateLimitInfo, Result, StateFilter, Tracker,
 };
 use serde_json::{Map, json};
 
@@ -13,12 +13,8 @@ const ISSUES: &str = "issues";
 
 impl Project {
     async fn user_id(&self, context: &Context, username: &str) -> Result<u64> {
-        let username = username.trim_start_matches('@');
-        let mut url = self.connection.url(["api", "v4", "users"])?;
-        url.query_pairs_mut().append_pair("username", username);
-        let users: Vec<wire::User> = self.connection.json(&context.before_write(), Request::get(url)).await?.value;
-        let user = users.into_iter().find(|user| user.username.eq_ignore_ascii_case(username));
-        user.map(|user| user.id).ok_or_else(|| invalid(format!("GitLab has no user {username:?}")))
+        let user = self.user(&context.before_write(), username).await?.value;
+        user.ok_or_else(|| invalid(format!("GitLab has no user {username:?}")))
     }
 }
 
@@ -45,27 +41,21 @@ impl Tracker for Project {
     }
 
     async fn issues(&self, context: &Context, filter: &IssueFilter) -> Result<Fetched<Page<Issue>>> {
-        if let Some(cursor) = filter.cursor.as_ref().filter(|cursor| cursor.parse::<u64>().is_err()) {
-            return Err(invalid(format!("{cursor:?} is not the cursor of a GitLab page")));
-        }
         let state = match filter.state {
             StateFilter::Open => "opened",
             StateFilter::Closed => "closed",
             StateFilter::All => "all",
         };
+        let (labels, size) = (label_list(&filter.labels)?, filter.page_size().to_string());
         let query = [
-            ("state", Some(state.to_owned())),
-            ("labels", Some(label_list(&filter.labels)?).filter(|labels| !labels.is_empty())),
-            ("assignee_username", filter.assignee.as_ref().map(|name| name.trim_start_matches('@').to_owned())),
-            ("search", filter.search.clone()),
-            ("per_page", Some(filter.page_size().to_string())),
-            ("page", filter.cursor.clone()),
+            ("state", state),
+            ("labels", &labels),
+            ("assignee_username", filter.assignee.as_deref().unwrap_or_default().trim_start_matches('@')),
+            ("search", filter.search.as_deref().unwrap_or_default()),
+            ("per_page", &size),
         ];
-        let mut url = self.url(&[ISSUES])?;
-        url.query_pairs_mut().extend_pairs(query.into_iter().filter_map(|(name, value)| Some((name, value?))));
-        let reply = self.connection.fetch(context, Request::get(url)).await?;
-        let issues = reply.json::<Vec<wire::Issue>>()?.into_iter().map(Into::into).collect();
-        Ok(reply.fetched(Page::new(issues, wire::next_page(&reply).map(|page| page.to_string()))))
+        let query: Vec<_> = query.into_iter().filter(|(_, value)| !value.is_empty()).collect();
+        self.page::<wire::Issue, _>(context, &[ISSUES], &query, filter.cursor.as_deref()).await
     }
 
     async fn create_issue(&self, context: &Context, issue: &NewIssue) -> Result<Issue> {
@@ -109,6 +99,13 @@ impl Tracker for Project {
 
     async fn comment(&self, context: &Context, id: &str, body: &str) -> Result<Comment> {
         self.note(context, ISSUES, &iid(id)?, body).await
+    }
+
+    async fn activity(&self, context: &Context, id: &str) -> Result<Fetched<Vec<Event>>> {
+        let issue = self.issue(context, id).await?;
+        let about = Event::of_issue(EventKind::Comment, &self.name, &issue.value);
+        let comments = self.comments(context, ISSUES, &issue.value.id, &about).await?;
+        Ok(issue.zip(comments).map(|(_, comments)| comments))
     }
 
     async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {

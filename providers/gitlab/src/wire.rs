@@ -61,7 +61,7 @@ impl MergeRequest {
 
     pub(crate) fn review_decision(&self, approvals: &Approvals, reviewers: &[Reviewer]) -> ReviewDecision {
         let status = self.detailed_merge_status.as_deref();
-        if status == Some("requested_changes") || reviewers.iter().any(|it| it.state == "requested_changes") {
+        if status == Some("requested_changes") || reviewers.iter().any(Reviewer::wants_changes) {
             ReviewDecision::ChangesRequested
         } else if approvals.approvals_left.is_some_and(|left| left > 0) {
             ReviewDecision::ReviewRequired
@@ -214,12 +214,54 @@ pub(crate) struct Approvals {
     /// Missing in the Community Edition.
     approvals_left: Option<i64>,
     #[serde(default)]
-    approved_by: Vec<IgnoredAny>,
+    pub(crate) approved_by: Vec<Approval>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Approval {
+    pub(crate) user: Option<User>,
+    pub(crate) approved_at: Option<DateTime<Utc>>,
 }
 
 #[derive(Deserialize)]
 pub(crate) struct Reviewer {
+    pub(crate) user: Option<User>,
     state: String,
+}
+
+impl Reviewer {
+    pub(crate) fn wants_changes(&self) -> bool {
+        self.state == "requested_changes"
+    }
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Settings {
+    /// Null in an empty repository.
+    pub(crate) default_branch: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Branch {
+    pub(crate) commit: Commit,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Commit {
+    pub(crate) id: String,
+}
+
+#[derive(Deserialize)]
+pub(crate) struct Member {
+    access_level: u64,
+    state: Option<String>,
+}
+
+impl Member {
+    pub(crate) fn may_push(&self) -> bool {
+        const DEVELOPER: u64 = 30;
+        self.access_level >= DEVELOPER && self.state.as_deref().is_none_or(|state| state == "active")
+    }
 }
 
 #[derive(Deserialize)]
@@ -245,9 +287,12 @@ impl Discussion {
 
 #[derive(Deserialize)]
 pub(crate) struct Note {
-    id: u64,
-    body: String,
-    author: Option<User>,
+    pub(crate) id: u64,
+    pub(crate) body: String,
+    pub(crate) author: Option<User>,
+    pub(crate) created_at: Option<DateTime<Utc>>,
+    /// Whether GitLab wrote it, to record a change.
+    pub(crate) system: Option<bool>,
     resolvable: Option<bool>,
     resolved: Option<bool>,
     position: Option<Position>,

@@ -9,7 +9,7 @@ use forgegate_core::{Error, ErrorKind, Result};
 use forgegate_graphql::{Field, Operation, OperationKind};
 use serde_json::Value;
 
-use crate::ids::{IssueId, is_team_key};
+use crate::ids::{IssueId, is_team_key, workspace};
 use crate::limits::{COMPLEXITY, MOST_COMPLEXITY, REQUESTS, SEARCH_THROTTLE};
 
 const MOST_SCOPES: usize = 100;
@@ -98,8 +98,7 @@ fn endpoint(access: Access, roots: &BTreeSet<&str>) -> String {
 fn read(root: &Field) -> (DataClass, Tag) {
     let below = || root.descendants().skip(1);
     if SETTINGS.contains(&root.name()) && !below().any(lists_work) {
-        // No team has this name, so only a write that changes everything outdates these.
-        return (DataClass::Metadata, Subject::named("/workspace").whole());
+        return (DataClass::Metadata, workspace().whole());
     }
     let tag = match root.name() {
         _ if below().any(shows_other_issues) => None,

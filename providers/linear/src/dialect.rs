@@ -1,10 +1,12 @@
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::{BudgetRules, Dialect, Intent, Interpretation, Lessons, Plan, Rules, Token};
+use forgegate_core::provider::{
+    BudgetRules, Delivery, Dialect, Intent, Interpretation, Lessons, Plan, Rules, Token, Webhook,
+};
 use forgegate_core::transport::{HeaderMap, Reply, Request, Url, header};
 use forgegate_core::{RateLimitInfo, Result};
 
 use crate::wire::Fault;
-use crate::{classify, intent, learn, limits};
+use crate::{classify, intent, learn, limits, webhook};
 
 pub(crate) struct LinearDialect {
     pub(crate) base_url: Url,
@@ -55,6 +57,14 @@ impl Dialect for LinearDialect {
 
     fn write_quota(&self, quota: &RateLimitInfo, headers: &mut HeaderMap) {
         limits::write_quota(quota, headers);
+    }
+
+    fn verify_webhook(&self, webhook: Webhook<'_>, secret: &Token, now: DateTime<Utc>) -> Result<()> {
+        webhook::verify(webhook, secret, now)
+    }
+
+    fn parse_webhook(&self, webhook: Webhook<'_>) -> Result<Delivery> {
+        webhook::parse(webhook)
     }
 
     fn error_message(&self, reply: &Reply) -> Option<String> {

@@ -40,6 +40,11 @@ impl fmt::Display for IssueId {
     }
 }
 
+/// What belongs to no team. Its settings are the whole, and projects and the like the listing. No team has this name.
+pub(crate) fn workspace() -> Subject {
+    Subject::named("/workspace")
+}
+
 pub(crate) fn is_team_key(text: &str) -> bool {
     !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric())
 }

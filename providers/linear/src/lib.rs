@@ -10,6 +10,7 @@ mod limits;
 mod plugin;
 mod team;
 mod tracker;
+mod webhook;
 mod wire;
 
 pub use plugin::Linear;

@@ -1,7 +1,7 @@
 use async_trait::async_trait;
 use forgegate_core::{
-    Comment, Context, Error, ErrorKind, Fetched, Issue, IssueFilter, IssueUpdate, MaxAge, NewIssue, Page,
-    RateLimitInfo, Result, StateFilter, Tracker,
+    Comment, Context, Error, ErrorKind, Event, EventKind, Fetched, Issue, IssueFilter, IssueUpdate, MaxAge, NewIssue,
+    Page, RateLimitInfo, Result, StateFilter, Tracker,
 };
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
@@ -10,20 +10,15 @@ use crate::filter;
 use crate::ids::{IssueId, client_id};
 use crate::team::{Team, is_same, only_team};
 use crate::wire::{
-    CommentById, CreateComment, CreateIssue, Issues, Teams, UpdateIssue, comment_by_id, create_comment, create_issue,
-    issues, teams, update_issue,
+    CommentById, Comments, CreateComment, CreateIssue, Issues, Teams, UpdateIssue, comment_by_id, comments,
+    create_comment, create_issue, issues, teams, trust, update_issue,
 };
 
 impl Team {
     /// Asks for a list of one, because `issue(id:)` cannot be null: a missing issue would null a whole batch.
     async fn find(&self, context: &Context, id: &IssueId) -> Result<Fetched<Issue>> {
         let variables = issues::Variables { filter: filter::issue(id), first: 1, after: None, include_archived: true };
-        self.run::<Issues>(context, variables).await?.try_map(|found| {
-            let issue = found.issues.nodes.into_iter().next().map(Into::into);
-            issue.ok_or_else(|| {
-                Error::new(ErrorKind::NotFound, format!("Linear has no issue {id} that this token can see"))
-            })
-        })
+        self.run::<Issues>(context, variables).await?.try_map(|found| Ok(only_issue(found.issues.nodes, id)?.into()))
     }
 
     /// The id for an issue or a comment that is to be created under `parent`.
@@ -46,8 +41,17 @@ impl Team {
         }
         let mut issue = self.find(&latest(context), id).await?.value;
         issue.labels.retain(|held| labels.iter().any(|label| is_same(label, held)));
-        Ok((issue.id.split('-').next().unwrap_or_default().to_owned(), issue.labels))
+        Ok((team_in(&issue.id).to_owned(), issue.labels))
     }
+}
+
+fn only_issue<T>(found: Vec<T>, id: &IssueId) -> Result<T> {
+    let missing = || Error::new(ErrorKind::NotFound, format!("Linear has no issue {id} that this token can see"));
+    found.into_iter().next().ok_or_else(missing)
+}
+
+fn team_in(identifier: &str) -> &str {
+    identifier.split('-').next().unwrap_or_default()
 }
 
 fn written(issue: Option<impl Into<Issue>>) -> Result<Issue> {
@@ -144,6 +148,31 @@ impl Tracker for Team {
             }
             Err(error) => Err(error),
         }
+    }
+
+    async fn activity(&self, context: &Context, id: &str) -> Result<Fetched<Vec<Event>>> {
+        let id = self.issue_id(id)?;
+        self.run::<Comments>(context, comments::Variables { filter: filter::issue(&id) }).await?.try_map(|found| {
+            let mut issue = only_issue(found.issues.nodes, &id)?;
+            issue.comments.nodes.sort_by_key(|comment| comment.created_at);
+            let events = issue.comments.nodes.into_iter().map(|comment| {
+                let (author, author_id) = comment.user.map(|user| (user.display_name, user.id)).unzip();
+                Event::builder()
+                    .kind(EventKind::Comment)
+                    .repository(team_in(&issue.identifier))
+                    .issue(&issue.identifier)
+                    .title(&issue.title)
+                    .url(comment.url)
+                    .comment_id(comment.id)
+                    .body(comment.body)
+                    .maybe_author(author)
+                    .maybe_author_id(author_id)
+                    .trust(trust(comment.external_user.is_some()))
+                    .changed_at(comment.created_at)
+                    .build()
+            });
+            Ok(events.collect())
+        })
     }
 
     fn deduplicates_writes(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Linear's operations and errors, and their mapping to the models.
 
 use forgegate_core::transport::Reply;
-use forgegate_core::{Comment, ErrorKind, Issue, IssueState};
+use forgegate_core::{Comment, ErrorKind, Issue, IssueState, Trust};
 use graphql_client::GraphQLQuery;
 use serde::Deserialize;
 use serde_json::Value;
@@ -37,6 +37,10 @@ pub(crate) struct CreateComment;
 pub(crate) struct CommentById;
 
 #[derive(GraphQLQuery)]
+#[graphql(schema_path = "graphql/schema.graphql", query_path = "graphql/comments.graphql")]
+pub(crate) struct Comments;
+
+#[derive(GraphQLQuery)]
 #[graphql(schema_path = "graphql/schema.graphql", query_path = "graphql/teams.graphql")]
 pub(crate) struct Teams;
 
@@ -59,7 +63,12 @@ pub(crate) const STATE_TYPES: [(&str, IssueState); 7] = [
     ("duplicate", IssueState::Cancelled),
 ];
 
-fn issue_state(state_type: &str) -> IssueState {
+/// Linear has no repository to write to. It tells only of people outside the workspace, who write by email or chat.
+pub(crate) fn trust(is_external: bool) -> Trust {
+    if is_external { Trust::Outsider } else { Trust::Unknown }
+}
+
+pub(crate) fn issue_state(state_type: &str) -> IssueState {
     STATE_TYPES.into_iter().find(|(name, _)| *name == state_type).map_or(IssueState::Unknown, |(_, state)| state)
 }
 

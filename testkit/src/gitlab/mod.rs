@@ -14,7 +14,7 @@ use serde_json::json;
 
 use self::limits::Limits;
 use self::world::{User, World};
-use crate::conformance::{IssueSeed, PullSeed, SeededPull};
+use crate::conformance::{CheckSeed, IssueSeed, PullSeed, SeededPull};
 use crate::{Answer, Call, Service, Simulator};
 
 /// The project's full path.
@@ -52,6 +52,12 @@ impl GitLabService {
     /// Adds an issue, and gives its `iid`.
     pub fn add_issue(&mut self, seed: &IssueSeed) -> u64 {
         self.world.add_issue(seed).iid
+    }
+
+    /// Runs a pipeline of `jobs` on the default branch, and gives the commit.
+    pub fn set_default_branch_checks(&mut self, jobs: Vec<CheckSeed>) -> String {
+        self.world.main.seed.checks = jobs;
+        self.world.main.sha()
     }
 
     /// Allows each user `limit` requests per `period`. `None` turns the throttle off, as on a new self-managed instance.

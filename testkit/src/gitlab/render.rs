@@ -14,6 +14,15 @@ pub(super) fn user(user: User) -> Value {
     json!({ "id": user as u64, "username": user.name(), "name": user.name(), "state": "active" })
 }
 
+pub(super) fn member(user: User) -> Value {
+    let level = match user {
+        User::Alice => 40,
+        User::Carol => 30,
+        User::Bob => 20,
+    };
+    json!({ "id": user as u64, "username": user.name(), "state": "active", "access_level": level })
+}
+
 pub(super) fn project(call: &Call) -> Value {
     json!({
         "id": PROJECT_ID,
@@ -34,12 +43,14 @@ fn status(status: CheckStatus) -> &'static str {
     }
 }
 
+pub(super) fn pipeline(head: &MergeRequest) -> Option<Value> {
+    let state = status(head.pipeline_status()?);
+    Some(json!({ "id": head.pipeline_id(), "project_id": PROJECT_ID, "sha": head.sha(), "status": state }))
+}
+
 /// Lists leave out `head_pipeline`.
 pub(super) fn merge_request(call: &Call, request: &MergeRequest, is_in_list: bool) -> Value {
     let (iid, seed) = (request.iid, &request.seed);
-    let pipeline = request.pipeline_status().filter(|_| !is_in_list).map(|state| {
-        json!({ "id": request.pipeline_id(), "project_id": PROJECT_ID, "sha": request.sha(), "status": status(state) })
-    });
     json!({
         "id": 700_000 + iid,
         "iid": iid,
@@ -61,9 +72,10 @@ pub(super) fn merge_request(call: &Call, request: &MergeRequest, is_in_list: boo
         "reviewers": Vec::from_iter((seed.review != ReviewDecision::None).then(|| user(User::Bob))),
         "labels": [],
         "user_notes_count": request.notes.len(),
+        "user": { "can_merge": super::user(call) == Some(User::Alice) },
         "has_conflicts": seed.has_conflicts,
         "detailed_merge_status": request.merge_status(),
-        "head_pipeline": pipeline,
+        "head_pipeline": pipeline(request).filter(|_| !is_in_list),
         "references": { "short": format!("!{iid}"), "full": format!("{PROJECT}!{iid}") },
         "web_url": call.link(&format!("/{PROJECT}/-/merge_requests/{iid}")),
     })

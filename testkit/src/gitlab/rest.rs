@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde_json::{Value, json};
 
-use super::world::{Issue, MergeRequest, User, World};
+use super::world::{Issue, MergeRequest, Note, User, World};
 use super::{PROJECT, PROJECT_ID, render};
 use crate::conformance::IssueSeed;
 use crate::select::{member, text};
@@ -37,39 +37,57 @@ pub(super) fn answer(world: &mut World, call: &Call, route: &[&str], user: User)
 fn read(world: &World, call: &Call, route: &[&str]) -> Option<Answer> {
     let request = |iid: &str| world.requests.iter().find(|request| iid.parse() == Ok(request.iid));
     let issue = |iid: &str| world.issues.iter().find(|issue| iid.parse() == Ok(issue.iid));
-    let pipeline = |id: &str| world.requests.iter().find(|request| id.parse() == Ok(request.pipeline_id()));
+    let pipeline = |id: &str| world.heads().find(|head| id.parse() == Ok(head.pipeline_id()));
     let rows = match route {
         [] => return Some(found(call, &render::project(call))),
         ["issues", iid] => return Some(found(call, &render::issue(call, issue(iid)?))),
         ["merge_requests", iid] => return Some(found(call, &render::merge_request(call, request(iid)?, false))),
         ["merge_requests", iid, "approvals"] => return Some(found(call, &render::approvals(request(iid)?))),
         ["merge_requests", iid, "approval_state"] => return request(iid).map(|_| found(call, &json!({ "rules": [] }))),
+        ["repository", "branches", "main"] => {
+            return Some(found(call, &json!({ "name": "main", "commit": { "id": world.main.sha() } })));
+        }
+        ["members", "all", id] => {
+            let user = User::ALL.into_iter().find(|&user| id.parse() == Ok(user as u64))?;
+            return Some(found(call, &render::member(user)));
+        }
         ["jobs", id, "trace"] => {
-            let (_, job) =
-                world.requests.iter().flat_map(MergeRequest::jobs).find(|(job, _)| id.parse() == Ok(*job))?;
+            let (_, job) = world.heads().flat_map(MergeRequest::jobs).find(|(job, _)| id.parse() == Ok(*job))?;
             return Some(Answer::text(200, job.log.clone()));
         }
         ["issues"] => {
             world.issues.iter().rev().filter(|it| lists_issue(call, it)).map(|it| render::issue(call, it)).collect()
         }
-        ["issues", iid, "notes"] => issue(iid)?.notes.iter().map(render::note).collect(),
+        ["issues", iid, "notes"] => notes(call, &issue(iid)?.notes),
         ["merge_requests"] => {
             let is_listed = |request: &&MergeRequest| {
                 is_in_state(call, request.state()) && allows(call, "source_branch", |name| name == request.seed.branch)
             };
             world.requests.iter().rev().filter(is_listed).map(|it| render::merge_request(call, it, true)).collect()
         }
-        ["merge_requests", iid, "notes"] => request(iid)?.notes.iter().map(render::note).collect(),
+        ["merge_requests", iid, "notes"] => notes(call, &request(iid)?.notes),
         ["merge_requests", iid, "discussions"] => request(iid)?.notes.iter().map(render::discussion).collect(),
         ["merge_requests", iid, "reviewers"] => render::reviewers(request(iid)?),
+        ["pipelines"] => {
+            let is_listed = |head: &&MergeRequest| {
+                allows(call, "ref", |name| name == head.seed.branch) && allows(call, "sha", |sha| sha == head.sha())
+            };
+            world.heads().filter(is_listed).filter_map(render::pipeline).collect()
+        }
         ["pipelines", id, "jobs"] => pipeline(id)?.jobs().map(|job| render::job(call, job)).collect(),
         ["pipelines", id, "bridges"] => pipeline(id).map(|_| Vec::new())?,
         ["repository", "commits", sha, "statuses"] => {
-            render::statuses(call, world.requests.iter().find(|request| request.sha() == *sha)?)
+            render::statuses(call, world.heads().find(|head| head.sha() == *sha)?)
         }
         _ => return None,
     };
     Some(page(call, rows))
+}
+
+/// Newest first, unless the call asks otherwise.
+fn notes(call: &Call, notes: &[Note]) -> Vec<Value> {
+    let notes = notes.iter().map(render::note);
+    if allows(call, "sort", |order| order == "desc") { notes.rev().collect() } else { notes.collect() }
 }
 
 /// Whether the query parameter `name` is missing or passes `test`.

@@ -30,6 +30,8 @@ pub(super) struct World {
     pub(super) now: DateTime<Utc>,
     pub(super) requests: Vec<MergeRequest>,
     pub(super) issues: Vec<Issue>,
+    /// The default branch, kept as a merge request with the number 0 for the sake of its pipeline.
+    pub(super) main: MergeRequest,
     last_note: u64,
 }
 
@@ -65,7 +67,19 @@ pub(super) struct Note {
     pub(super) thread: Option<(u64, bool)>,
 }
 
+impl Default for MergeRequest {
+    fn default() -> Self {
+        let (iid, is_merged, notes, statuses, updated_at) = Default::default();
+        Self { iid, seed: PullSeed::builder("main").build(), is_merged, notes, statuses, updated_at }
+    }
+}
+
 impl World {
+    /// Everything that has a head commit and a pipeline.
+    pub(super) fn heads(&self) -> impl Iterator<Item = &MergeRequest> {
+        self.requests.iter().chain([&self.main])
+    }
+
     pub(super) fn note(&mut self, body: &str, author: User, thread: Option<(u64, bool)>) -> Note {
         self.last_note += 1;
         Note { id: self.last_note, body: body.to_owned(), author, thread }

@@ -10,3 +10,4 @@ mod models;
 mod proxy;
 mod recorded;
 mod rig;
+mod webhook;

@@ -104,3 +104,13 @@ async fn a_label_with_a_comma_or_an_unknown_user_changes_nothing() {
     }
     assert!(rig.gitlab.received().iter().all(|call| call.method.is_safe()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_page_of_open_merge_requests_is_one_request() {
+    let rig = Rig::with_items(101);
+    let first = rig.scm().open_pulls_page(&now(), None).await.unwrap().value;
+    let second = rig.scm().open_pulls_page(&now(), first.next).await.unwrap().value;
+    assert_eq!((first.items.len(), second.items[0].number, second.next, rig.statuses().len()), (100, 1, None, 2));
+    let error = rig.scm().open_pulls_page(&now(), Some("2&state=all".into())).await.unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidInput);
+}

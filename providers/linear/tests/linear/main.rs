@@ -10,3 +10,4 @@ mod recorded;
 mod rig;
 mod schema;
 mod tracker;
+mod webhook;

@@ -6,7 +6,7 @@ use std::fs;
 use apollo_compiler::request::coerce_variable_values;
 use apollo_compiler::{ExecutableDocument, Schema};
 use forgegate_core::{Context, IssueFilter, IssueState, IssueUpdate, NewIssue, StateFilter};
-use futures_util::join;
+use futures_util::try_join;
 
 use crate::proxy::UUID_OF_1;
 use crate::rig::Rig;
@@ -19,6 +19,7 @@ async fn exercise(rig: &Rig) {
         tracker.create_issue(&context, &new).await.unwrap();
         tracker.comment(&context, "1", "Hello").await.unwrap();
     }
+    tracker.activity(&context, "1").await.unwrap();
     let update = IssueUpdate::builder().add_labels(["needs-review"]).remove_labels(["bug"]).assignee("alice");
     tracker.update_issue(&context, "2", &update.state(IssueState::InProgress).build()).await.unwrap();
     tracker.update_issue(&context, UUID_OF_1, &IssueUpdate::builder().unassign(true).build()).await.unwrap();
@@ -26,8 +27,7 @@ async fn exercise(rig: &Rig) {
         let filter = IssueFilter::builder().state(state).labels(["bug"]).assignee("bob").search("a b").cursor("0");
         tracker.issues(&context, &filter.build()).await.unwrap();
     }
-    let merged = join!(tracker.issue(&context, "1"), tracker.issue(&context, "2"), tracker.issue(&context, "3"));
-    merged.0.and(merged.1).unwrap();
+    try_join!(tracker.issue(&context, "1"), tracker.issue(&context, "2")).unwrap();
 }
 
 #[tokio::test(start_paused = true)]
