@@ -29,8 +29,15 @@ pub(super) struct Entry {
     pub(super) departure: Departure,
     /// `None` for a reply that is not stored.
     pub(super) keep: Option<Keep>,
-    /// The body for the first link base that asked. Nearly always there is only one.
-    pub(super) rebased: OnceLock<(Box<str>, Bytes)>,
+    pub(super) rebased: OnceLock<Rebased>,
+}
+
+/// The body for the first link base that asked, and where its links are, so that another base costs only a copy.
+#[derive(Debug)]
+pub(super) struct Rebased {
+    base: Box<str>,
+    body: Bytes,
+    link_starts: Box<[usize]>,
 }
 
 #[derive(Debug)]
@@ -56,9 +63,11 @@ impl Entry {
         if !links::is_api_json(&self.reply.headers) {
             return self.reply.body.clone();
         }
-        let rewrite = || rebase.json(&self.reply.body, dialect);
-        let (base, body) = self.rebased.get_or_init(|| (rebase.to.into(), rewrite()));
-        if **base == *rebase.to { body.clone() } else { rewrite() }
+        let first = self.rebased.get_or_init(|| {
+            let link_starts = rebase.find_in(&self.reply.body, dialect);
+            Rebased { base: rebase.to.into(), body: rebase.json(&self.reply.body, &link_starts), link_starts }
+        });
+        if *first.base == *rebase.to { first.body.clone() } else { rebase.json(&self.reply.body, &first.link_starts) }
     }
 
     fn weight(&self) -> usize {

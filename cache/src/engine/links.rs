@@ -54,11 +54,9 @@ impl<'a> Rebase<'a> {
         Some([self.to.as_bytes(), rest].concat())
     }
 
-    /// `json` with the root changed in the strings that `dialect` calls links. All other bytes stay as they are.
-    pub(super) fn json(&self, json: &Bytes, dialect: &dyn Dialect) -> Bytes {
-        let quoted = serde_json::Value::from(self.to).to_string();
-        let to = quoted.trim_matches('"').as_bytes();
-        let (mut output, mut copied, mut at, mut path) = (Vec::new(), 0, 0, Vec::new());
+    /// Where the root starts in those strings of `json` that `dialect` calls links.
+    pub(super) fn find_in(&self, json: &[u8], dialect: &dyn Dialect) -> Box<[usize]> {
+        let (mut starts, mut at, mut path) = (Vec::new(), 0, Vec::new());
         let from = |start: usize| json.get(start..).unwrap_or_default();
         while let Some(found) = memchr::memchr3(b'"', b'{', b'}', from(at)) {
             at += found + 1;
@@ -72,14 +70,30 @@ impl<'a> Rebase<'a> {
                     if from(after).trim_ascii_start().starts_with(b":") {
                         path.last_mut().into_iter().for_each(|name| *name = str::from_utf8(text).unwrap_or_default());
                     } else if self.rest(text).is_some() && dialect.is_api_link(&path) {
-                        output.extend_from_slice(json.get(copied..start).unwrap_or_default());
-                        output.extend_from_slice(to);
-                        copied = start + self.from.len();
+                        starts.push(start);
                     }
                 }
             }
         }
-        if copied == 0 { json.clone() } else { [&output, from(copied)].concat().into() }
+        starts.into()
+    }
+
+    /// `json` with the root changed at `starts`. All other bytes stay as they are.
+    pub(super) fn json(&self, json: &Bytes, starts: &[usize]) -> Bytes {
+        if starts.is_empty() {
+            return json.clone();
+        }
+        let quoted = serde_json::Value::from(self.to).to_string();
+        let to = quoted.trim_matches('"').as_bytes();
+        let mut output = Vec::with_capacity(json.len() + starts.len() * to.len() - starts.len() * self.from.len());
+        let mut copied = 0;
+        for &start in starts {
+            output.extend_from_slice(json.get(copied..start).unwrap_or_default());
+            output.extend_from_slice(to);
+            copied = start + self.from.len();
+        }
+        output.extend_from_slice(json.get(copied..).unwrap_or_default());
+        output.into()
     }
 }
 

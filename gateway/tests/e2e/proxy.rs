@@ -129,6 +129,9 @@ async fn an_actor_in_the_prefix_is_counted_and_stays_in_links() {
     let reply = json_of(stage.gateway.get("/github~nightly/user").send().await.unwrap()).await;
     assert_eq!(reply["url"], format!("{}/github~nightly/user", stage.gateway.origin));
     assert_eq!(stage.gateway.api("/api/status").await["actors"][0]["actor"], "nightly");
+    let other = json_of(stage.gateway.get("/github~b/user").send().await.unwrap()).await;
+    assert_eq!(other["url"], format!("{}/github~b/user", stage.gateway.origin));
+    assert_eq!(stage.upstream.totals().calls, 1);
     assert_eq!(status_of(&stage.gateway.raw("GET /github~a\"b/user HTTP/1.1\nHost: localhost").await), 400);
 }
 
