@@ -5,6 +5,7 @@
 
 mod clients;
 mod crash;
+mod faults;
 mod forge;
 mod gh;
 mod gitlab;

@@ -1,0 +1,133 @@
+//! Callers that vanish, providers that break off, and tokens in odd places.
+
+use std::fs;
+
+use base64::prelude::*;
+use reqwest::Method;
+use serde_json::json;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::harness::{Gateway, Home, json_of};
+use crate::scripted::{Stage, config, echo};
+
+/// A gateway whose upstream the test plays by hand.
+async fn by_hand() -> (Home, Gateway, TcpListener) {
+    let upstream = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let base_url = format!("http://{}", upstream.local_addr().unwrap());
+    let home = Home::new(json!({ "upstreams": { "github": { "base_url": base_url } } }));
+    let gateway = home.serve().await;
+    (home, gateway, upstream)
+}
+
+/// Reads the head of the next request, and answers with `bytes`.
+async fn answer(upstream: &TcpListener, bytes: &str) -> BufReader<TcpStream> {
+    let mut stream = BufReader::new(upstream.accept().await.unwrap().0);
+    while stream.read_line(&mut String::new()).await.unwrap() > "\r\n".len() {}
+    stream.write_all(bytes.as_bytes()).await.unwrap();
+    stream
+}
+
+#[tokio::test]
+async fn a_reply_that_is_cut_short_or_garbage_is_an_error_and_is_not_kept() {
+    let (_home, gateway, upstream) = by_hand().await;
+    let read = || gateway.get("/github/user").header("prefer", "wait=0").send();
+    for broken in ["HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{", "SSH-2.0\r\n\r\n"] {
+        let always_broken = async {
+            loop {
+                answer(&upstream, broken).await;
+            }
+        };
+        let reply = tokio::select! { reply = read() => reply.unwrap(), never = always_broken => never };
+        assert_eq!(reply.status(), 502);
+        assert_eq!(json_of(reply).await["code"], "INTERRUPTED");
+    }
+    let (reply, _) = tokio::join!(read(), answer(&upstream, "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}"));
+    assert_eq!(reply.unwrap().text().await.unwrap(), "{}");
+}
+
+#[tokio::test]
+async fn a_download_flows_as_it_arrives_and_breaks_when_either_end_does() {
+    let (_home, gateway, upstream) = by_hand().await;
+    let start = async || {
+        let download = gateway.get("/github/repos/o/r/actions/jobs/1/logs").send();
+        let first_chunk = "HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n5\r\nfirst\r\n";
+        let (reply, source) = tokio::join!(download, answer(&upstream, first_chunk));
+        let mut reply = reply.unwrap();
+        assert_eq!(reply.chunk().await.unwrap().unwrap(), "first");
+        (reply, source)
+    };
+    let (reply, source) = start().await;
+    drop(source);
+    assert!(reply.bytes().await.is_err(), "a cut download ended as a whole one does");
+
+    let (reply, mut source) = start().await;
+    drop(reply);
+    assert_eq!(source.read(&mut [0]).await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_write_whose_body_never_ends_is_not_sent() {
+    let stage = Stage::new().await;
+    let mut caller = TcpStream::connect(&stage.gateway.address).await.unwrap();
+    let request = "POST /github/repos/o/r/issues HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{}";
+    caller.write_all(request.as_bytes()).await.unwrap();
+    caller.shutdown().await.unwrap();
+    let mut reply = String::new();
+    caller.read_to_string(&mut reply).await.unwrap();
+    assert!(reply.contains("cut short"), "{reply}");
+    assert_eq!(stage.upstream.totals().calls, 0);
+}
+
+#[tokio::test]
+async fn a_caller_that_vanishes_harms_no_other() {
+    let stage = Stage::new().await;
+    let gate = stage.upstream.hold(|_| true);
+    let first = tokio::spawn(stage.gateway.get("/github/user").send());
+    gate.reached().await;
+    first.abort();
+    while stage.gateway.api("/api/calls").await["calls"][0]["classification"] != "abandoned" {}
+    let second = tokio::spawn(stage.gateway.get("/github/user").send());
+    gate.release();
+    assert_eq!(second.await.unwrap().unwrap().status(), 200);
+    assert_eq!(stage.upstream.totals().calls, 1);
+}
+
+#[tokio::test]
+async fn a_token_in_any_form_reaches_no_log_metric_error_or_file() {
+    const SECRET: &str = "ghp_plantedPlanted0123456789";
+    let (upstream, server) = echo("https://api.github.com").await;
+    let home = Home::new(config(&server, json!({})));
+    let gateway = home.serve_as(home.forgegate(&["serve", "--log", "trace"]).env("TEST_TOKEN", SECRET)).await;
+    let basic = BASE64_STANDARD.encode(format!("me:{SECRET}"));
+    let mut seen = Vec::new();
+    for fails in [false, true] {
+        upstream.drop_replies(if fails { usize::MAX } else { 0 }, |_| true);
+        for method in [Method::GET, Method::POST] {
+            let to = |path: &str| gateway.request(method.clone(), &format!("/github{path}")).header("prefer", "wait=0");
+            for request in [
+                to("/user").bearer_auth(SECRET),
+                to("/user").header("authorization", format!("Basic {basic}")),
+                to("/user").header("cookie", format!("session={SECRET}")),
+                to(&format!("/user?access_token={SECRET}")),
+                to(&format!("/applications/{SECRET}/token")),
+                to("/graphql").body(json!({ "query": format!("{{ node(id: \"{SECRET}\") {{ id }} }}") }).to_string()),
+            ] {
+                let reply = request.header("cache-control", "no-cache").send().await.unwrap();
+                assert_eq!(reply.status().is_server_error(), fails);
+                seen.extend(fails.then_some(reply.bytes().await.unwrap().to_vec()));
+            }
+        }
+    }
+    for path in ["/metrics", "/api/status", "/api/calls"] {
+        let reply = gateway.request(Method::GET, path).bearer_auth(&gateway.access_token).send().await.unwrap();
+        seen.push(reply.bytes().await.unwrap().into());
+    }
+    let log = fs::read_to_string(home.path("serve.log")).unwrap();
+    assert!(log.contains("forgegate::call"), "{log}");
+    seen.push(log.into());
+    seen.extend(fs::read_dir(home.state("")).unwrap().flat_map(|entry| fs::read(entry.unwrap().path())));
+    for text in seen.iter().map(|bytes| String::from_utf8_lossy(bytes)) {
+        assert!(!text.contains(SECRET) && !text.contains(&basic), "{text}");
+    }
+}
