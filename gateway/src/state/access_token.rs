@@ -1,4 +1,5 @@
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use anyhow::{Context as _, Result};
 use http::{HeaderMap, header};
@@ -8,14 +9,21 @@ use subtle::ConstantTimeEq;
 use super::{StateDir, replace_file};
 
 const FILE: &str = "access-token";
+const SHORTEST: usize = 32;
 
 /// The secret that opens `/api`, since other users of the machine can reach loopback.
 #[derive(Debug)]
 pub(crate) struct AccessToken(SecretString);
 
 impl AccessToken {
-    /// Makes a new token and stores it. One that was sent to a dead gateway's port is thus of no use afterwards.
+    /// Stores a new token, unless there is one that is long enough and that no other user can have seen.
     pub(crate) fn create(state: &StateDir) -> Result<Self> {
+        let is_private = fs::symlink_metadata(state.path().join(FILE))
+            .is_ok_and(|file| file.uid() == rustix::process::geteuid().as_raw() && file.mode() & 0o077 == 0);
+        let is_usable = |token: &str| token.len() >= SHORTEST && token.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        if let Some(kept) = Self::read(state).ok().filter(|kept| is_private && is_usable(kept.expose())) {
+            return Ok(kept);
+        }
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).context("the system gave no random bytes")?;
         let token = hex::encode(secret);

@@ -47,6 +47,24 @@ async fn the_api_needs_the_access_token_and_health_does_not() {
 }
 
 #[tokio::test]
+async fn the_access_token_outlives_a_restart_unless_it_is_weak_or_was_readable() {
+    let (home, _server) = idle_home(json!({})).await;
+    let next_token = async || {
+        let gateway = home.serve().await;
+        gateway.api("/api/status").await;
+        let token = gateway.access_token.clone();
+        gateway.crash().await;
+        token
+    };
+    let first = next_token().await;
+    assert_eq!(next_token().await, first);
+    fs::set_permissions(home.state("access-token"), fs::Permissions::from_mode(0o644)).unwrap();
+    assert_ne!(next_token().await, first);
+    fs::write(home.state("access-token"), "").unwrap();
+    assert_eq!(next_token().await.len(), first.len());
+}
+
+#[tokio::test]
 async fn a_signal_lets_requests_in_progress_finish() {
     for stop in [Signal::TERM, Signal::INT] {
         let stage = Stage::new().await;
@@ -104,7 +122,7 @@ async fn a_socket_path_that_cannot_be_used_is_a_clear_error() {
 #[tokio::test]
 async fn after_a_crash_the_ports_new_holder_hears_nothing_and_the_socket_is_replaced() {
     let Stage { gateway, home, server: _server, .. } = Stage::new().await;
-    let (address, socket, old_token) = (gateway.address.clone(), gateway.socket.clone(), gateway.access_token.clone());
+    let (address, socket) = (gateway.address.clone(), gateway.socket.clone());
     gateway.crash().await;
     let stranger = TcpListener::bind(address).unwrap();
     stranger.set_nonblocking(true).unwrap();
@@ -115,6 +133,5 @@ async fn after_a_crash_the_ports_new_holder_hears_nothing_and_the_socket_is_repl
     assert_eq!(stranger.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 
     let gateway = home.serve().await;
-    assert_ne!(gateway.access_token, old_token);
     assert_eq!(status_of(&gateway.raw_on_socket("GET /user HTTP/1.1\nHost: api.github.com").await), 200);
 }
