@@ -34,7 +34,7 @@ enum Command {
     /// Run a program wired to the gateway, which is started if none runs
     Run(run::Args),
     /// Run the gateway in the foreground
-    Serve(serve::Args),
+    Serve(Box<serve::Args>),
     /// Start the gateway in the background, if none runs
     Start,
     /// Stop the gateway, once its requests have finished
@@ -56,7 +56,7 @@ impl Cli {
         let setup = &Setup::load(self.config.as_deref())?;
         match self.command {
             Command::Run(args) => run::execute(setup, args),
-            Command::Serve(args) => serve::execute(setup, args),
+            Command::Serve(args) => serve::execute(setup, *args),
             Command::Start => start::execute(setup),
             Command::Stop => block_on(stop::execute(setup)),
             Command::Status(args) => block_on(status::execute(setup, args)),

@@ -50,12 +50,11 @@ pub(crate) fn environment(
     program: &OsStr,
     actor: &str,
 ) -> Result<Vec<(String, OsString)>> {
-    let own = [
-        ("GH_CONFIG_DIR", gh::config_dir(state, &gateway.socket)?.into()),
-        ("AI_AGENT", actor.into()),
-        (ACTOR_VARIABLE, actor.into()),
-        ("FORGEGATE_URL", gateway.origin().into()),
-    ];
+    let mut own = vec![(ACTOR_VARIABLE, actor.into()), ("FORGEGATE_URL", gateway.origin().into())];
+    // gh sends everything to the socket, so with no upstream for it, wiring would only break it.
+    if gateway.upstreams.iter().any(|upstream| upstream.plugin == "github") {
+        own.extend([("GH_CONFIG_DIR", gh::config_dir(state, &gateway.socket)?.into()), ("AI_AGENT", actor.into())]);
+    }
     let wires_glab = |upstream: &ServedUpstream| upstream.client_env.iter().any(|it| it.name == glab::API_HOST);
     let upstreams = gateway.upstreams.iter().filter(|upstream| !wires_glab(upstream) || glab::calls_only(upstream));
     let clients = client_variables(upstreams.collect(), actor, |name| env::var(name).ok());

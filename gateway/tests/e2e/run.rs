@@ -105,6 +105,13 @@ async fn glab_is_wired_only_to_the_one_host_that_it_is_set_up_for() {
 }
 
 #[tokio::test]
+async fn gh_is_left_alone_when_no_upstream_is_github() {
+    let (_, server) = echo("https://gitlab.com").await;
+    let home = Home::new(json!({ "upstreams": { "gitlab": { "base_url": server.url().as_str() } } }));
+    assert_eq!(home.run(&["run", "sh", "-c", "echo ${GH_CONFIG_DIR-unset}"]).await.success(), "unset\n");
+}
+
+#[tokio::test]
 async fn the_gateway_keeps_none_of_its_starters_pipes_open() {
     let (home, _server) = idle_home(json!({})).await;
     // `finish` reads standard output to its end, which would never come.
