@@ -7,8 +7,9 @@ use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
-use crate::harness::{Gateway, Home, json_of};
+use crate::harness::{Gateway, Home, PATIENCE, json_of};
 use crate::scripted::{Stage, config, echo};
 
 /// A gateway whose upstream the test plays by hand.
@@ -22,7 +23,7 @@ async fn by_hand() -> (Home, Gateway, TcpListener) {
 
 /// Reads the head of the next request, and answers with `bytes`.
 async fn answer(upstream: &TcpListener, bytes: &str) -> BufReader<TcpStream> {
-    let mut stream = BufReader::new(upstream.accept().await.unwrap().0);
+    let mut stream = BufReader::new(timeout(PATIENCE, upstream.accept()).await.expect("no request came").unwrap().0);
     while stream.read_line(&mut String::new()).await.unwrap() > "\r\n".len() {}
     stream.write_all(bytes.as_bytes()).await.unwrap();
     stream
@@ -31,19 +32,21 @@ async fn answer(upstream: &TcpListener, bytes: &str) -> BufReader<TcpStream> {
 #[tokio::test]
 async fn a_reply_that_is_cut_short_or_garbage_is_an_error_and_is_not_kept() {
     let (_home, gateway, upstream) = by_hand().await;
-    let read = || gateway.get("/github/user").header("prefer", "wait=0").send();
-    for broken in ["HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{", "SSH-2.0\r\n\r\n"] {
-        let always_broken = async {
+    let read_answered_with = async |bytes| {
+        let answering = async {
             loop {
-                answer(&upstream, broken).await;
+                answer(&upstream, bytes).await;
             }
         };
-        let reply = tokio::select! { reply = read() => reply.unwrap(), never = always_broken => never };
+        tokio::select! { reply = gateway.get("/github/user").send() => reply.unwrap(), never = answering => never }
+    };
+    for broken in ["HTTP/1.1 200 OK\r\ncontent-length: 99\r\n\r\n{", "SSH-2.0\r\n\r\n"] {
+        let reply = read_answered_with(broken).await;
         assert_eq!(reply.status(), 502);
         assert_eq!(json_of(reply).await["code"], "INTERRUPTED");
     }
-    let (reply, _) = tokio::join!(read(), answer(&upstream, "HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}"));
-    assert_eq!(reply.unwrap().text().await.unwrap(), "{}");
+    let reply = read_answered_with("HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\n{}").await;
+    assert_eq!(reply.text().await.unwrap(), "{}");
 }
 
 #[tokio::test]
@@ -63,7 +66,7 @@ async fn a_download_flows_as_it_arrives_and_breaks_when_either_end_does() {
 
     let (reply, mut source) = start().await;
     drop(reply);
-    assert_eq!(source.read(&mut [0]).await.unwrap(), 0);
+    assert_eq!(timeout(PATIENCE, source.read(&mut [0])).await.unwrap().unwrap(), 0);
 }
 
 #[tokio::test]
@@ -86,7 +89,8 @@ async fn a_caller_that_vanishes_harms_no_other() {
     let first = tokio::spawn(stage.gateway.get("/github/user").send());
     gate.reached().await;
     first.abort();
-    while stage.gateway.api("/api/calls").await["calls"][0]["classification"] != "abandoned" {}
+    let noticed = async { while stage.gateway.api("/api/calls").await["calls"][0]["classification"] != "abandoned" {} };
+    timeout(PATIENCE, noticed).await.unwrap();
     let second = tokio::spawn(stage.gateway.get("/github/user").send());
     gate.release();
     assert_eq!(second.await.unwrap().unwrap().status(), 200);

@@ -21,7 +21,7 @@ pub(crate) const BINARY: &str = env!("CARGO_BIN_EXE_forgegate");
 pub(crate) const TOKEN: &str = forgegate_testkit::github::TOKEN;
 
 /// Longer than anything takes on a loaded machine. It only turns a hang into a failure.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A home directory with a config. Dropping it stops a gateway that a command left running.
 pub(crate) struct Home(TempDir);
