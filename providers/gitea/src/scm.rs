@@ -180,8 +180,12 @@ impl Scm for Repository {
     }
 
     async fn can_write(&self, context: &Context, user: &str) -> Result<Fetched<bool>> {
-        let found = self.get::<Permission>(context, &["collaborators", user, "permission"]).await?;
-        Ok(found.map(|it| matches!(it.permission.as_str(), "write" | "admin" | "owner")))
+        match self.get::<Permission>(context, &["collaborators", user, "permission"]).await {
+            Ok(found) => Ok(found.map(|it| matches!(it.permission.as_str(), "write" | "admin" | "owner"))),
+            // The answer for the Actions user, or an account that is gone.
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Fetched::fresh(false)),
+            Err(error) => Err(error),
+        }
     }
 
     async fn rate_limit_status(&self, _: &Context) -> Result<Vec<RateLimitInfo>> {

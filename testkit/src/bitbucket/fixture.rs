@@ -18,7 +18,7 @@ impl Fixture for Simulator<BitbucketService> {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Scm, SquashMerge, RebaseMerge]
+        &[Scm, DefaultBranch, Permissions, Activity, SquashMerge, RebaseMerge]
     }
 
     async fn add_pull(&self, seed: &PullSeed) -> Result<SeededPull> {

@@ -94,6 +94,12 @@ pub enum Capability {
     SquashMerge,
     /// Merging by rebase.
     RebaseMerge,
+    /// Reading the default branch and its checks.
+    DefaultBranch,
+    /// Telling whether a user may push.
+    Permissions,
+    /// Listing comments and reviews as events.
+    Activity,
     /// Issues.
     Tracker,
     /// Setting an issue to in progress.

@@ -6,6 +6,7 @@
 
 #![expect(clippy::unwrap_used, clippy::expect_used, reason = "a case fails by panicking")]
 
+mod events;
 mod failures;
 mod fixture;
 mod harness;
@@ -21,6 +22,7 @@ pub use sample::seed_sample;
 
 #[doc(hidden)]
 pub mod cases {
+    pub use super::events::*;
     pub use super::failures::*;
     pub use super::scm::*;
     pub use super::tracker::*;
@@ -61,6 +63,9 @@ macro_rules! conformance_suite {
             scm_merge_of_a_conflicting_pull_is_a_conflict
             scm_squash_merge
             scm_rebase_merge
+            scm_default_branch_has_none_of_a_pulls_checks
+            scm_only_a_known_user_can_write
+            scm_activity_gains_a_comment_and_keeps_its_earlier_events
             scm_missing_pull_is_not_found
             scm_write_without_permission_is_forbidden
             scm_wrong_token_is_unauthorized_and_gets_nothing_cached
@@ -79,6 +84,7 @@ macro_rules! conformance_suite {
             tracker_cancelled_counts_as_closed
             tracker_comment_is_sent_once
             tracker_deduplicates_writes_only_if_it_says_so
+            tracker_activity_tells_equal_comments_apart
             tracker_missing_issue_is_not_found
             tracker_write_without_permission_is_forbidden
             tracker_wrong_token_is_unauthorized_and_gets_nothing_cached

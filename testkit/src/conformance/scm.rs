@@ -34,8 +34,19 @@ pub async fn scm_open_pulls_are_read_past_the_first_page(kit: &Harness<'_>) {
         numbers.push(kit.plain_pull(&format!("branch-{index}")).await.number);
     }
     let list = scm.open_pulls(&kit.context).await.unwrap().value;
-    assert_eq!(sorted(list.items.iter().map(|pull| pull.number)), sorted(numbers));
+    assert_eq!(sorted(list.items.iter().map(|pull| pull.number)), sorted(numbers.clone()));
     assert!(!list.is_truncated);
+
+    let (mut paged, mut cursor) = (Vec::new(), None);
+    for _ in 0..numbers.len() {
+        let page = scm.open_pulls_page(&kit.context, cursor).await.unwrap().value;
+        paged.extend(page.items.iter().map(|pull| pull.number));
+        cursor = page.next;
+        if cursor.is_none() {
+            break;
+        }
+    }
+    assert_eq!((sorted(paged), cursor), (sorted(numbers), None));
 }
 
 pub async fn scm_pull_for_branch_finds_only_this_repositorys_branch(kit: &Harness<'_>) {

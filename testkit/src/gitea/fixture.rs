@@ -143,7 +143,7 @@ impl Fixture for GiteaFixture {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Scm, Mergeability, SquashMerge, RebaseMerge, Tracker]
+        &[Scm, DefaultBranch, Permissions, Activity, Mergeability, SquashMerge, RebaseMerge, Tracker]
     }
 
     async fn add_pull(&self, seed: &PullSeed) -> Result<SeededPull> {

@@ -44,7 +44,19 @@ impl Fixture for Simulator<GitHub> {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Scm, CheckLogs, Mergeability, SquashMerge, RebaseMerge, Tracker, CancelledState, QuotaReadings]
+        &[
+            Scm,
+            DefaultBranch,
+            Permissions,
+            Activity,
+            CheckLogs,
+            Mergeability,
+            SquashMerge,
+            RebaseMerge,
+            Tracker,
+            CancelledState,
+            QuotaReadings,
+        ]
     }
 
     async fn add_pull(&self, seed: &PullSeed) -> Result<SeededPull> {

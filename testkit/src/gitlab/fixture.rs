@@ -18,7 +18,7 @@ impl Fixture for Simulator<GitLabService> {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Scm, CheckLogs, Mergeability, SquashMerge, Tracker, QuotaReadings]
+        &[Scm, DefaultBranch, Permissions, Activity, CheckLogs, Mergeability, SquashMerge, Tracker, QuotaReadings]
     }
 
     async fn add_pull(&self, seed: &PullSeed) -> Result<SeededPull> {

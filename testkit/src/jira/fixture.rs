@@ -18,7 +18,7 @@ impl Fixture for Simulator<JiraService> {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Tracker, InProgressState, CancelledState, QuotaReadings]
+        &[Tracker, Activity, InProgressState, CancelledState, QuotaReadings]
     }
 
     async fn add_issue(&self, seed: &IssueSeed) -> Result<String> {

@@ -21,7 +21,7 @@ impl Fixture for Simulator<LinearService> {
 
     fn capabilities(&self) -> &[Capability] {
         use Capability::*;
-        &[Tracker, InProgressState, CancelledState, DeduplicatedWrites, QuotaReadings]
+        &[Tracker, Activity, InProgressState, CancelledState, DeduplicatedWrites, QuotaReadings]
     }
 
     async fn add_issue(&self, seed: &IssueSeed) -> Result<String> {
