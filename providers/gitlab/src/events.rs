@@ -2,7 +2,6 @@
 
 use forgegate_core::{Event, EventKind, ReviewDecision};
 
-use crate::tags;
 use crate::wire::User;
 
 /// The comment `id`, on the item that `event` is about.
@@ -22,6 +21,6 @@ pub(crate) fn review(mut event: Event, decision: ReviewDecision, reviewer: &User
 
 fn authored(mut event: Event, kind: EventKind, id: String, author: Option<&User>) -> Event {
     (event.kind, event.comment_id) = (kind, Some(id));
-    (event.author, event.author_id) = author.map(|user| (user.username.clone(), tags::user_id(user.id))).unzip();
+    (event.author, event.author_id) = (author.map(|user| user.username.clone()), None);
     event
 }

@@ -190,11 +190,13 @@ impl Reader {
             .build()
     }
 
-    /// An event about the item itself. The payload has its author's name only if the author acted.
+    /// An event about the item itself. Its author has a name here only if the author acted, and else just an id.
     fn change(&self, kind: EventKind, item_kind: ItemKind, payload: &Payload<Item>) -> Event {
         let author = payload.user.as_ref().filter(|user| Some(user.id) == payload.object_attributes.author_id);
         let mut event = self.about(kind, item_kind, &payload.object_attributes);
-        event.author = author.map(|user| user.username.clone());
+        if let Some(author) = author {
+            (event.author, event.author_id) = (Some(author.username.clone()), None);
+        }
         event
     }
 }

@@ -158,10 +158,10 @@ fn each_action_gives_its_event_at_the_items_time() {
 
 #[test]
 fn the_author_is_not_whoever_acted() {
-    let who = |body| events(&body).pop().map(|event| (event.author, event.author_id.unwrap(), event.trust)).unwrap();
-    assert_eq!(who(on_request("update")), (None, "gid://gitlab/User/1".into(), Trust::Unknown));
+    let who = |body| events(&body).pop().map(|event| (event.author, event.author_id, event.trust)).unwrap();
+    assert_eq!(who(on_request("update")), (None, Some("gid://gitlab/User/1".into()), Trust::Unknown));
     for by_bob in [on_issue("open"), note(json!({})), on_request("approved")] {
-        assert_eq!(who(by_bob), (Some("bob".into()), "gid://gitlab/User/2".into(), Trust::Unknown));
+        assert_eq!(who(by_bob), (Some("bob".into()), None, Trust::Unknown));
     }
 }
 
