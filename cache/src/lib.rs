@@ -1,11 +1,13 @@
 #![doc = include_str!("../README.md")]
 
+mod cluster;
 mod engine;
 mod ledger;
 mod lru;
 mod quota;
 mod ttl;
 
+pub use cluster::{Cluster, ClusterSettings, Revision, SharedState};
 pub use engine::{Engine, EngineBuilder, RepositoryMode, Settings};
 pub use ledger::{ActorUsage, CacheOutcome, CallRecord, EndpointUsage, Ledger, Savings, Tally, Usage};
 pub use quota::{CooldownStatus, QuotaManager, QuotaSnapshot, QuotaStatus};

@@ -1,4 +1,4 @@
-//! Prints the fleet table of `docs/benchmarks.md`. Numbers as arguments choose other fleet sizes.
+//! Prints the fleet table of `docs/benchmarks.md`. Arguments choose other fleet sizes, and routes by name.
 
 use std::time::Duration;
 
@@ -14,13 +14,14 @@ const ROUTES: [(Route, &str); 4] = [
 
 fn main() {
     let asked: Vec<u64> = std::env::args().filter_map(|argument| argument.parse().ok()).collect();
+    let is_named = |(_, name): &(Route, &str)| std::env::args().any(|argument| argument == *name);
     println!(
         "| Agents | Route | Points an hour | Fewest left | GitHub's refusals | Polls refused | Wait p50, p99 \
          | Change seen p50, p95 | Failed writes |\n|--:|---|--:|--:|--:|--:|--:|--:|--:|"
     );
     for agents in if asked.is_empty() { vec![20, 200, 1000] } else { asked } {
-        for (route, name) in ROUTES {
-            let run = fleet::run(route, agents, LENGTH);
+        for (route, name) in ROUTES.iter().filter(|route| is_named(route) || !ROUTES.iter().any(is_named)) {
+            let run = fleet::run(*route, agents, LENGTH);
             let refused = 100.0 * run.refused_polls as f64 / run.polls as f64;
             println!(
                 "| {agents} | {name} | {} | {} | {} | {} | {} | {} | {} of {} |",

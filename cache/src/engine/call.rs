@@ -41,11 +41,14 @@ pub(super) struct Call<'a> {
     pub(super) priority: Priority,
     pub(super) max_age: MaxAge,
     pub(super) began: DateTime<Utc>,
+    /// A call asks the cluster for an answer once.
+    pub(super) may_borrow: bool,
     pub(super) notes: Notes,
 }
 
 enum Wait {
     Over(Outcome),
+    Borrowed,
     /// The cached answer will do, since a newer one is held back.
     Cached(Arc<Entry>, Option<RateLimitError>),
 }
@@ -66,7 +69,17 @@ impl<'a> Call<'a> {
         };
         let max_age = if is_lookup { MaxAge::Latest } else { context.max_age() };
         let (account, began) = (engine.account(&request.account), engine.clock.now());
-        Self { engine, context, notes: Notes::of(&request), request, account, priority, max_age, began }
+        Self {
+            engine,
+            context,
+            notes: Notes::of(&request),
+            request,
+            account,
+            priority,
+            max_age,
+            began,
+            may_borrow: true,
+        }
     }
 
     pub(super) async fn answer(&mut self, request: &mut Request) -> Result<Served> {
@@ -90,6 +103,10 @@ impl<'a> Call<'a> {
             }
             let answer = match wait {
                 Wait::Cached(entry, limit) => return Ok(self.cached(entry, limit)),
+                Wait::Borrowed => {
+                    self.may_borrow = false;
+                    continue;
+                }
                 Wait::Over(Ok(answer)) => answer,
                 Wait::Over(Err(error)) if error.is_retryable() => {
                     return self.old_data(error.rate_limit()).ok_or(error);
@@ -124,7 +141,7 @@ impl<'a> Call<'a> {
                 MaxAge::Preferably(most) => {
                     age < most
                         || entry.keep.as_ref().is_some_and(|keep| keep.class == DataClass::Metadata)
-                        || self.engine.hooks.cover(entry, self.began)
+                        || (self.engine.hooks.cover(entry, self.began) && !self.engine.is_cut_off())
                 }
                 _ => false,
             }
@@ -147,6 +164,7 @@ impl<'a> Call<'a> {
             let (progress, now) = (seat.progress.borrow_and_update().clone(), clock.now());
             let (patience, hold) = match progress {
                 Progress::Done(outcome) => return Wait::Over(outcome),
+                Progress::Borrowed => return Wait::Borrowed,
                 Progress::Held(hold) => {
                     limit = hold.outcome.as_ref().err().and_then(Error::rate_limit).cloned();
                     if hold.is_paced && self.held_entry().is_some() {

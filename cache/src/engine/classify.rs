@@ -98,6 +98,11 @@ impl Classifier {
         configured.or_else(|| request.account.clone()).unwrap_or_else(|| fingerprint.to_string().into())
     }
 
+    /// A key that only a holder of the request's credential can work out, and that nothing stored reveals.
+    pub(super) fn secret_of(&self, request: &Request) -> Key {
+        finish(&self.hash_sender(request), [b"forgegate shared answer", normalised_url(request).as_bytes()])
+    }
+
     /// Hashes all that tells requests apart, but for the URL and the body.
     fn hash_sender(&self, request: &Request) -> Sha256 {
         let mut hasher = Sha256::new();

@@ -93,7 +93,16 @@ impl Call<'_> {
         let (flight, request) = (seat.flight.clone(), Arc::new(copy_of(request)));
         Ok((
             seat,
-            Pilot { engine: engine.clone(), flight, request, upload, polled_at, is_outdated, priority: self.priority },
+            Pilot {
+                engine: engine.clone(),
+                flight,
+                request,
+                upload,
+                polled_at,
+                is_outdated,
+                may_borrow: self.may_borrow,
+                priority: self.priority,
+            },
         ))
     }
 }
@@ -101,7 +110,7 @@ impl Call<'_> {
 impl Inner {
     /// Takes a flight off the board, however its task ended, and records a cost that no caller is left to report.
     pub(super) fn end_flight(&self, flight: &Arc<Flight>, priority: Priority) {
-        if flight.outcome().is_none() {
+        if !flight.is_over() {
             flight.finish(Err(Error::new(ErrorKind::Interrupted, "the request was cut short inside Forgegate")));
         }
         if flight.request.is_cacheable() {

@@ -150,7 +150,16 @@ impl Fence {
         }
     }
 
-    pub(super) fn resolve(&self, tag: &Tag) -> Option<(Arc<str>, Part)> {
+    /// `tag` with no id in it.
+    pub(super) fn named(&self, tag: &Tag) -> Tag {
+        let mut named = Tag::everything();
+        if let Some((repository, part)) = self.resolve(tag) {
+            (named.subject, named.part) = (Subject::named(&repository), part);
+        }
+        named
+    }
+
+    fn resolve(&self, tag: &Tag) -> Option<(Arc<str>, Part)> {
         let meaning = match &tag.subject {
             Subject::Name(name) => Meaning { repository: name.to_ascii_lowercase().into(), item: None },
             Subject::Id(id) => self.aliases.get(&self.hasher.hash_one(id))?,

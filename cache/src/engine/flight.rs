@@ -51,6 +51,14 @@ pub(super) enum Progress {
     Held(Hold),
     Sent,
     Done(Outcome),
+    /// Nothing was sent, since the cache has got a newer answer from another member of the cluster.
+    Borrowed,
+}
+
+impl Progress {
+    fn is_over(&self) -> bool {
+        matches!(self, Self::Done(_) | Self::Borrowed)
+    }
 }
 
 /// What the waiters want of a flight. Its revision changes when they want something else.
@@ -195,6 +203,15 @@ impl Flight {
         self.progress.send_replace(Progress::Done(outcome));
     }
 
+    pub(super) fn send_back(&self) {
+        self.state.lock().is_closed = true;
+        self.progress.send_replace(Progress::Borrowed);
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.progress.borrow().is_over()
+    }
+
     pub(super) fn outcome(&self) -> Option<Outcome> {
         match &*self.progress.borrow() {
             Progress::Done(outcome) => Some(outcome.clone()),
@@ -203,7 +220,7 @@ impl Flight {
     }
 
     pub(super) async fn finished(&self) {
-        let _ = self.progress.subscribe().wait_for(|progress| matches!(progress, Progress::Done(_))).await;
+        let _ = self.progress.subscribe().wait_for(Progress::is_over).await;
     }
 
     pub(super) fn spend(&self, cost: f64) {

@@ -2,6 +2,7 @@
 
 mod announced;
 mod batch;
+mod borrow;
 mod call;
 mod classify;
 mod coalesce;
@@ -10,6 +11,7 @@ mod fence;
 mod flight;
 mod heads;
 mod links;
+mod membership;
 mod pilot;
 mod present;
 mod record;
@@ -18,7 +20,7 @@ mod settings;
 mod store;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use forgegate_core::provider::{Delivery, Dialect, Plan, Subject, Tag};
@@ -36,9 +38,11 @@ use self::classify::Classifier;
 use self::coalesce::Flights;
 use self::entry::{Entries, Entry};
 use self::fence::Fence;
+use self::membership::Membership;
 use self::present::Validators;
 use self::settings::Limits;
 pub use self::settings::Settings;
+use crate::cluster::{Announcement, News};
 use crate::quota::Account;
 use crate::{Ledger, QuotaManager};
 
@@ -76,6 +80,7 @@ struct Inner {
     entries: Entries,
     fence: Fence,
     hooks: Hooks,
+    membership: OnceLock<Membership>,
     flights: Mutex<Flights>,
     pools: Mutex<Pools>,
     workable_size: WorkableSize,
@@ -112,13 +117,16 @@ impl Engine {
     /// data ([`MaxAge::Preferably`](forgegate_core::MaxAge::Preferably)). That ends after a day with no such delivery,
     /// or as soon as a poll finds a change that none announced.
     pub fn announce(&self, delivery: &Delivery) {
-        let Inner { fence, hooks, clock, .. } = &*self.0;
+        let fence = &self.0.fence;
         fence.learn(delivery.aliases.clone());
-        delivery.heads.iter().for_each(|head| fence.learn_head(head));
-        fence.bump_announced(&delivery.tags);
-        if let Some(repository) = &delivery.repository {
-            hooks.note(repository, &delivery.covers, fence, clock.now());
-        }
+        let announcement = Announcement {
+            repository: delivery.repository.clone(),
+            tags: delivery.tags.iter().map(|tag| fence.named(tag)).collect(),
+            heads: delivery.heads.iter().map(|head| (fence.named(&head.pull), head.commit.clone())).collect(),
+            covers: delivery.covers.clone(),
+        };
+        self.0.take_in(&announcement);
+        self.0.tell(|| News::Announced(announcement));
     }
 
     /// The repositories that deliveries have come from, by name. Every other one is polled.
@@ -133,10 +141,7 @@ impl Engine {
 
     /// `tag` with its repository named, if it is or if a reply has shown what its id stands for.
     pub fn resolve(&self, tag: &Tag) -> Option<Tag> {
-        let (repository, part) = self.0.fence.resolve(tag)?;
-        let mut named = Subject::named(&repository).whole();
-        named.part = part;
-        Some(named)
+        Some(self.0.fence.named(tag)).filter(|named| named.subject != Subject::Anywhere)
     }
 
     /// The settings that it runs with.
@@ -196,6 +201,7 @@ impl EngineBuilder {
             entries: Entries::new(settings.cache_bytes),
             fence: Fence::new(),
             hooks: Hooks::default(),
+            membership: OnceLock::new(),
             clock: quota.clock().clone(),
             flights: Mutex::default(),
             pools: Mutex::default(),
@@ -243,7 +249,9 @@ impl Inner {
     }
 
     fn account(&self, name: &str) -> Arc<Account> {
-        self.quota.account(&self.name, name, || self.limits.clone())
+        let account = self.quota.account(&self.name, name, || self.limits.clone());
+        self.membership.get().inspect(|membership| account.share(&membership.link, &self.name, name));
+        account
     }
 
     /// Whether no write has outdated `entry`.

@@ -42,6 +42,8 @@ pub(super) struct Pilot {
     pub(super) polled_at: Option<DateTime<Utc>>,
     /// Whether a write or a webhook has outdated the answer that we held.
     pub(super) is_outdated: bool,
+    /// Whether to look for another member's answer first.
+    pub(super) may_borrow: bool,
     pub(super) priority: Priority,
 }
 
@@ -51,6 +53,9 @@ impl Pilot {
             let _ = tokio::time::timeout(SUCCESSION, earlier.finished()).await;
         }
         let (engine, flight, is_upload) = (self.engine.clone(), self.flight.clone(), self.upload.is_some());
+        if self.may_borrow && engine.borrow(&flight.request, &self.request).await {
+            return flight.send_back();
+        }
         let (mut retries, mut pause) = (0, None);
         while let Some(demand) = flight.demand(engine.clock.now()) {
             if engine.stopping.is_cancelled() {
@@ -118,7 +123,7 @@ impl Pilot {
             request.headers.insert(header::IF_NONE_MATCH, etag.clone());
         }
         // Before, for reads that overtake the reply; after, for those that overtook the write, whatever became of it.
-        let bump = || engine.fence.bump(if flight.request.is_write() { &plan.tags } else { &[] });
+        let bump = || engine.outdate(if flight.request.is_write() { &plan.tags } else { &[] });
         bump();
         let result = engine.exchange(permit, plan, &flight.context, request, is_paced).await;
         bump();

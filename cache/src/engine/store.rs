@@ -2,9 +2,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use forgegate_core::Source;
-use forgegate_core::provider::{Access, Head, Lessons, Part, Plan, Tag, Verdict};
+use forgegate_core::provider::{Access, DataClass, Head, Lessons, Part, Plan, Tag, Verdict};
 use forgegate_core::transport::{Reply, Request, StatusCode, header};
 use parking_lot::Mutex;
 
@@ -36,38 +37,17 @@ impl Inner {
 
         let is_whole = reply.status.is_success() && stream.is_none();
         let lessons = if is_whole { self.dialect.learn(request, plan, &reply) } else { Lessons::default() };
-        self.fence.learn(lessons.aliases);
         let keep = match plan.access {
             Access::Read(class) | Access::Lookup(class)
                 if is_whole && verdict == Verdict::Fine && reply.status == StatusCode::OK =>
             {
-                let dependencies = self.fence.dependencies(plan.tags.iter().chain(&lessons.tags));
-                // An answer that is outdated already may name a head that has been replaced.
-                if let Some(head) =
-                    head_in(plan, &lessons.tags).filter(|_| self.fence.stands(&dependencies, departure.stamp))
-                {
-                    self.fence.learn_head(&head);
-                }
-                let follows_write = || self.entries.get(&flight.request.key).is_some_and(|old| !self.stands(&old));
-                let longest_ttl = lessons.longest_ttl.or(lessons.index_lag.filter(|_| follows_write()));
-                if let Some(held) = held.filter(|held| held.reply.body != reply.body && longest_ttl.is_none()) {
-                    self.hooks.doubt(&held, &self.fence, self.clock.now());
-                }
-                let ttl = self.settings.ttl(class, &dependencies.repositories);
-                reply.headers = headers_to_store(&reply.headers);
-                Some(Keep {
-                    class,
-                    ttl: ttl.min(longest_ttl.unwrap_or(ttl)),
-                    dependencies,
-                    can_revalidate: !lessons.distrust_etag,
-                    is_unsettled: longest_ttl.is_some(),
-                })
+                Some(self.keep(plan, class, &mut reply, departure, lessons, held.as_deref()))
             }
-            Access::Write => {
-                self.fence.bump(&lessons.tags);
+            access => {
+                self.fence.learn(lessons.aliases);
+                self.outdate(if access == Access::Write { &lessons.tags } else { &[] });
                 None
             }
-            _ => None,
         };
 
         let is_outage = verdict == Verdict::Transient || reply.status.is_server_error();
@@ -81,9 +61,36 @@ impl Inner {
         if flight.request.is_cacheable() && !is_outage {
             flight.request.is_unstorable.store(entry.keep.is_none(), Relaxed);
             self.entries.put(flight.request.key, &entry);
+            self.lend(&flight.request, request, &entry);
         }
         let stream = stream.map(|body| Mutex::new(Some(body)));
         Arc::new(Answer { entry, stream, source, batch_size, verdict: verdict.as_str(), is_outage })
+    }
+
+    /// Learns from a good `reply` to a read, and works out how it is kept. `held` is the answer that it replaces.
+    pub(super) fn keep(
+        &self,
+        plan: &Plan,
+        class: DataClass,
+        reply: &mut Reply,
+        departure: Departure,
+        lessons: Lessons,
+        held: Option<&Entry>,
+    ) -> Keep {
+        let Lessons { tags, aliases, longest_ttl, index_lag, distrust_etag, .. } = lessons;
+        self.fence.learn(aliases);
+        let dependencies = self.fence.dependencies(plan.tags.iter().chain(&tags));
+        // An answer that is outdated already may name a head that has been replaced.
+        if let Some(head) = head_in(plan, &tags).filter(|_| self.fence.stands(&dependencies, departure.stamp)) {
+            self.fence.learn_head(&head);
+        }
+        let longest_ttl = longest_ttl.or(index_lag.filter(|_| held.is_some_and(|held| !self.stands(held))));
+        if let Some(held) = held.filter(|held| held.reply.body != reply.body && longest_ttl.is_none()) {
+            self.hooks.doubt(held, &self.fence, self.clock.now());
+        }
+        reply.headers = headers_to_store(&reply.headers);
+        let ttl = self.settings.ttl(class, &dependencies.repositories).min(longest_ttl.unwrap_or(Duration::MAX));
+        Keep { class, ttl, dependencies, can_revalidate: !distrust_etag, is_unsettled: longest_ttl.is_some() }
     }
 }
 

@@ -2,17 +2,20 @@
 
 use std::collections::HashMap;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use forgegate_core::provider::{Cost, Plan};
-use forgegate_core::{Clock, Priority, RateLimitError, RateLimitInfo, TimeExt};
+use forgegate_core::{Priority, RateLimitError, RateLimitInfo, TimeExt};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::books::{Books, Denial, Policy, Receipt, held_back};
+use super::clock::CommonClock;
 use super::level::Reset;
+use super::posting::Posting;
+use super::renewal::Sharing;
 use super::turnstile::{Turn, Turnstile};
 
 /// The pace changes with every reading, so a long wait is worked out again this often.
@@ -23,11 +26,12 @@ const MOST_PACE_LINES: usize = 256;
 pub(crate) struct Account {
     pub(super) books: Mutex<Books>,
     pub(super) last_used: AtomicU64,
-    clock: Clock,
-    policy: Arc<dyn Policy>,
+    pub(super) sharing: OnceLock<Sharing>,
+    pub(super) clock: CommonClock,
+    pub(super) policy: Arc<dyn Policy>,
     slots: Arc<Turnstile>,
     pace_lines: Mutex<HashMap<String, Arc<Turnstile>>>,
-    settled: Notify,
+    pub(super) settled: Notify,
     limit_learned: Arc<Notify>,
 }
 
@@ -41,10 +45,10 @@ pub(crate) struct Permit {
 }
 
 impl Account {
-    pub(super) fn new(policy: Arc<dyn Policy>, clock: Clock, limit_learned: Arc<Notify>) -> Self {
+    pub(super) fn new(policy: Arc<dyn Policy>, clock: CommonClock, limit_learned: Arc<Notify>) -> Self {
         let slots = Turnstile::new(policy.in_flight());
-        let (books, last_used, pace_lines, settled) = Default::default();
-        Self { books, last_used, clock, policy, slots, pace_lines, settled, limit_learned }
+        let (books, last_used, sharing, pace_lines, settled) = Default::default();
+        Self { books, last_used, sharing, clock, policy, slots, pace_lines, settled, limit_learned }
     }
 
     pub(super) fn touch(&self, tick: u64) {
@@ -71,12 +75,15 @@ impl Account {
             let admission = self.books.lock().admit(plan, priority, &*self.policy, self.clock.now());
             match admission {
                 Ok(probes) => {
+                    self.renew_soon();
                     return Ok(Permit { account: self.clone(), plan: plan.clone(), probes: Some(probes), _slot: slot });
                 }
                 Err(Denial::Limit(error)) => return Err(error),
-                // Requests for other budgets may use the slot meanwhile.
-                Err(Denial::Undecided) => drop(slot),
+                Err(Denial::Undecided) => {}
+                Err(Denial::Unleased) => self.renew_now(),
             }
+            // Requests for other budgets may use the slot meanwhile.
+            drop(slot);
             settled.await;
         }
     }
@@ -141,10 +148,14 @@ impl Account {
     pub(crate) fn charge_pace(&self, costs: &[Cost], before: &[Cost]) {
         let mut books = self.books.lock();
         for (cost, sign) in costs.iter().map(|cost| (cost, 1.0)).chain(before.iter().map(|cost| (cost, -1.0))) {
-            if let Some(budget) = books.budgets.get_mut(&cost.resource) {
-                budget.charge_pace(sign * cost.amount as f64);
-            }
+            let posting = Posting::Paced { resource: cost.resource.clone(), amount: sign * cost.amount as f64 };
+            books.post(posting, &*self.policy, self.clock.now());
         }
+    }
+
+    /// How much of its limits on response time `plan` finds used; 1 is all.
+    pub(crate) fn strain(&self, plan: &Plan) -> f64 {
+        self.books.lock().strain(plan, &*self.policy, self.clock.now())
     }
 
     /// The state of the budgets that `plan` draws on.
@@ -166,13 +177,17 @@ impl Permit {
     /// Books the reply, and returns the error for it if it was a refusal.
     pub(crate) fn settle(mut self, receipt: Receipt<'_>) -> Option<RateLimitError> {
         let (probes, account) = (self.probes.take().unwrap_or_default(), &self.account);
+        let is_limit = receipt.limit.is_some() || receipt.readings.iter().any(|reading| reading.remaining == Some(0));
         // One lock for both, or another request could be admitted on the freed reservation.
         let mut books = account.books.lock();
         books.release(&self.plan, &probes);
-        if receipt.limit.is_some() || receipt.readings.iter().any(|reading| reading.remaining == Some(0)) {
+        let refusal = books.settle(&self.plan, &probes, receipt, &*account.policy, account.clock.now());
+        drop(books);
+        if is_limit {
             account.limit_learned.notify_one();
+            account.report_limit();
         }
-        books.settle(&self.plan, &probes, receipt, &*account.policy, account.clock.now())
+        refusal
     }
 }
 

@@ -9,8 +9,10 @@ use forgegate_core::{LimitKind, Priority, RateLimitError, RateLimitInfo, TimeExt
 
 use super::budget::Budget;
 use super::cooldown::{self, Cooldown};
+use super::lease::Lease;
 use super::level::Reset;
-use super::throttles::Throttles;
+use super::posting::Posting;
+use super::throttles::{Throttles, UNPACED_READS, WHOLE_TIME};
 
 /// The scope of a cooldown that pauses everything.
 pub(super) const WHOLE_ACCOUNT: &str = "account";
@@ -31,6 +33,8 @@ pub(crate) enum Denial {
     Limit(RateLimitError),
     /// It depends on the outcome of a request in flight.
     Undecided,
+    /// It needs a new lease from the cluster.
+    Unleased,
 }
 
 /// What a reply means for the books.
@@ -50,6 +54,8 @@ pub(super) struct Books {
     pub(super) budgets: BTreeMap<String, Budget>,
     pub(super) cooldowns: HashMap<String, Cooldown>,
     pub(super) throttles: Throttles,
+    /// In a cluster, this member's part of the limits.
+    pub(super) lease: Option<Lease>,
 }
 
 fn scopes(plan: &Plan) -> impl Iterator<Item = &str> {
@@ -57,7 +63,7 @@ fn scopes(plan: &Plan) -> impl Iterator<Item = &str> {
     resources.chain(&plan.scopes).chain([&plan.endpoint]).map(String::as_str).chain([WHOLE_ACCOUNT])
 }
 
-fn charges<'a>(plan: &'a Plan, policy: &'a dyn Policy) -> impl Iterator<Item = (&'a Throttle, &'a Charge)> {
+pub(super) fn charges<'a>(plan: &'a Plan, policy: &'a dyn Policy) -> impl Iterator<Item = (&'a Throttle, &'a Charge)> {
     plan.charges
         .iter()
         .filter_map(|charge| Some((policy.throttles().iter().find(|t| t.name == charge.throttle)?, charge)))
@@ -128,13 +134,20 @@ impl Books {
         if let Some(error) = self.limit_on(plan, priority, policy, now) {
             return Err(Denial::Limit(error));
         }
-        let is_promised_away = self.budgets_of(plan).any(|(cost, budget)| {
-            budget.reserved > 0
-                && budget.affords_at(cost.amount.saturating_add(budget.reserved), priority, now).is_some()
-        }) || charges(plan, policy)
-            .any(|(throttle, _)| self.throttles.is_promised_away(throttle, priority, now));
-        if is_promised_away || scopes(plan).any(|scope| self.cooldowns.get(scope).is_some_and(|pause| pause.is_probing))
+        if scopes(plan).any(|scope| self.cooldowns.get(scope).is_some_and(|pause| pause.is_probing))
+            || charges(plan, policy).any(|(throttle, _)| self.throttles.is_promised_away(throttle, priority, now))
+            || self.lease.as_ref().is_some_and(|lease| !lease.has_slot(policy))
         {
+            return Err(Denial::Undecided);
+        }
+        let is_promised_away = self.budgets_of(plan).any(|(cost, budget)| {
+            let promised = budget.reserved.saturating_add(budget.leased);
+            promised > 0 && budget.affords_at(cost.amount.saturating_add(promised), priority, now).is_some()
+        });
+        if self.lease.as_mut().is_some_and(|lease| !lease.take(plan, priority, !is_promised_away, policy, now)) {
+            return Err(Denial::Unleased);
+        }
+        if is_promised_away {
             return Err(Denial::Undecided);
         }
         for cost in &plan.costs {
@@ -142,7 +155,12 @@ impl Books {
                 budget.reserved = budget.reserved.saturating_add(cost.amount);
             }
         }
-        charges(plan, policy).for_each(|(throttle, charge)| self.throttles.count(throttle, charge, now));
+        for (throttle, charge) in charges(plan, policy) {
+            match throttle.is_response_time {
+                true => self.throttles.expect(throttle),
+                false => self.post(Posting::Counted(charge.clone()), policy, now),
+            }
+        }
         let probed =
             scopes(plan).filter(|scope| self.cooldowns.get_mut(*scope).map(|pause| pause.is_probing = true).is_some());
         Ok(probed.map(str::to_owned).collect())
@@ -156,6 +174,9 @@ impl Books {
             }
         }
         plan.charges.iter().for_each(|charge| self.throttles.release(charge));
+        if let Some(lease) = &mut self.lease {
+            lease.in_flight = lease.in_flight.saturating_sub(1);
+        }
         for scope in probes {
             if let Some(pause) = self.cooldowns.get_mut(scope) {
                 pause.is_probing = false;
@@ -181,26 +202,33 @@ impl Books {
         let counted = receipt.costs.iter().map(|cost| (cost.resource.as_str(), None));
         let counted = counted.filter(|(name, _)| is_foreseen && receipt.readings.iter().all(|r| r.resource != *name));
         for (resource, reading) in stated.chain(counted) {
-            if let Some(budget) = self.budget(resource, || policy.budget(resource), now) {
-                budget.settle(cost_of(resource).unwrap_or(0), reading, receipt.date, now);
-                budget.last_request_id = receipt.request_id.map(str::to_owned);
-            }
+            let (amount, reading, date) = (cost_of(resource).unwrap_or(0), reading.cloned(), receipt.date);
+            let (resource, request_id) = (resource.to_owned(), receipt.request_id.map(str::to_owned));
+            self.post(Posting::Settled { resource, amount, reading, date, request_id }, policy, now);
         }
-        charges(plan, policy)
-            .for_each(|(throttle, charge)| self.throttles.count_time(throttle, charge, receipt.took, now));
-        let error = receipt.limit.map(|limit| self.cool_down(plan, limit, receipt.request_id, receipt.words, now));
-        self.cooldowns.retain(|scope, pause| pause.is_running(now) || !probes.contains(scope));
+        for (throttle, charge) in charges(plan, policy).filter(|(throttle, _)| throttle.is_response_time) {
+            let work = Charge::new(charge.throttle, self.throttles.work_time(throttle, receipt.took));
+            let whole = Charge::keyed(charge.throttle, WHOLE_TIME, receipt.took.as_millis() as u64);
+            [work, whole].into_iter().for_each(|charge| self.post(Posting::Counted(charge), policy, now));
+        }
+        let error = receipt.limit.and_then(|limit| {
+            let (scope, pause) = self.cooldown_for(plan, limit, receipt.request_id, receipt.words, now);
+            self.post(Posting::Paused { scope: scope.clone(), pause }, policy, now);
+            Some(self.cooldowns.get(&scope)?.error(now))
+        });
+        probes.iter().for_each(|scope| self.post(Posting::Recovered { scope: scope.clone() }, policy, now));
         error
     }
 
-    fn cool_down(
-        &mut self,
+    /// What to pause after `limit`, and for how long.
+    fn cooldown_for(
+        &self,
         plan: &Plan,
         limit: &Limit,
         request_id: Option<&str>,
         words: Option<String>,
         now: DateTime<Utc>,
-    ) -> RateLimitError {
+    ) -> (String, Cooldown) {
         let named = limit.scope.as_deref().unwrap_or(WHOLE_ACCOUNT);
         // A scope that the plan did not foresee would never hold this request back, so its endpoint is paused.
         let scope = if scopes(plan).any(|scope| scope == named) { named } else { &plan.endpoint };
@@ -219,22 +247,28 @@ impl Books {
         let amount = plan.costs.iter().find(|cost| cost.resource == resource).map_or(1, |cost| cost.amount.max(1));
         let refilled = budget.and_then(|budget| budget.affords_at(amount, Priority::Write, now));
         let reset = cooldown::end_of(limit, strikes, refilled, budget.and_then(|budget| budget.reset(now)), now);
-        if let Some(longer) = earlier.filter(|pause| pause.reset.ends >= reset.ends) {
-            return longer.error(now);
-        }
         let (resource, request_id) = (resource.to_owned(), request_id.map(str::to_owned));
         let pause = Cooldown { reset, kind: limit.kind, resource, request_id, words, strikes, is_probing: false };
-        self.cooldowns.entry(scope.to_owned()).insert_entry(pause).get().error(now)
+        (scope.to_owned(), pause)
+    }
+
+    /// How much of its limits on response time `plan` finds used, with the round trips counted; 1 is all.
+    pub(super) fn strain(&self, plan: &Plan, policy: &dyn Policy, now: DateTime<Utc>) -> f64 {
+        let used = charges(plan, policy).filter(|(throttle, _)| throttle.is_response_time).map(|(throttle, _)| {
+            let (allowance, counted) = self.throttles.standing(throttle, Some(WHOLE_TIME.into()), Priority::Job, now);
+            counted as f64 / allowance.max(1) as f64
+        });
+        used.fold(0.0, f64::max)
     }
 
     /// Counts an unpaced read of `actor`, unless it has had its share of those: a tenth of the limit a window.
     pub(super) fn take_unpaced_read(&mut self, plan: &Plan, actor: &str, now: DateTime<Utc>) -> bool {
         let Some((cost, budget)) = self.budgets_of(plan).next() else { return true };
-        let share = Throttle::count("unpaced_reads", (budget.limit().unwrap_or(0) / 10).max(100), budget.window());
+        let share = Throttle::count(UNPACED_READS, (budget.limit().unwrap_or(0) / 10).max(100), budget.window());
         let charge = Charge::keyed(share.name, format!("{} {actor}", cost.resource), 1);
         let fits = self.throttles.fits_at(&share, &charge, Priority::Write, now).is_none();
         if fits {
-            self.throttles.count(&share, &charge, now);
+            self.throttles.add(&share, &charge, 1, now);
         }
         fits
     }

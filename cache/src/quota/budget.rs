@@ -31,6 +31,8 @@ pub(super) struct Budget {
     allowance: (f64, DateTime<Utc>),
     /// The estimated cost of the requests in flight.
     pub(super) reserved: u64,
+    /// What the other members of a cluster may be spending.
+    pub(super) leased: u64,
     pub(super) last_request_id: Option<String>,
 }
 
@@ -42,6 +44,8 @@ pub(super) struct SavedBudget {
     window: Duration,
     level: Level,
     last_request_id: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pace: Option<(Spending, f64, DateTime<Utc>)>,
 }
 
 impl Budget {
@@ -56,18 +60,19 @@ impl Budget {
             spending: Spending::new(window, now),
             allowance: (1.0, now),
             reserved: 0,
+            leased: 0,
             last_request_id: None,
         }
     }
 
-    /// `None` if it is full or unknown.
-    pub(super) fn save(&self, now: DateTime<Utc>) -> Option<SavedBudget> {
-        (self.remaining(now) != self.limit).then(|| SavedBudget {
+    pub(super) fn save(&self, with_pace: bool) -> SavedBudget {
+        SavedBudget {
             limit: self.limit.filter(|_| self.is_limit_stated),
             window: self.window,
             level: self.level.clone(),
             last_request_id: self.last_request_id.clone(),
-        })
+            pace: with_pace.then(|| (self.spending.clone(), self.allowance.0, self.allowance.1)),
+        }
     }
 
     pub(super) fn restore(&mut self, saved: SavedBudget) {
@@ -76,6 +81,9 @@ impl Budget {
             (self.limit, self.is_limit_stated) = (saved.limit.or(self.limit), saved.limit.is_some());
             self.window = saved.window.clamp(SHORTEST_WINDOW, LONGEST_WAIT);
             (self.level, self.last_request_id) = (saved.level, saved.last_request_id);
+            if let Some((spending, held, at)) = saved.pace {
+                (self.spending, self.allowance) = (spending, (held, at));
+            }
         }
     }
 
@@ -129,7 +137,7 @@ impl Budget {
             self.level.observe(remaining, reset, self.window, now);
         }
         let fall = before.zip(self.remaining(now)).map(|(before, after)| i128::from(before) - i128::from(after));
-        self.spending.note(fall.unwrap_or(amount.into()), amount, self.reserved, now);
+        self.spending.note(fall.unwrap_or(amount.into()), amount, self.reserved.saturating_add(self.leased), now);
     }
 
     /// What polls of `priority` may spend a second; `None` while the budget is on pace, or unknown.
@@ -157,7 +165,7 @@ impl Budget {
         let (held, at) = self.allowance;
         let rate = self.pace(priority, now);
         let held = rate.map_or(1.0, |rate| (held + rate * now.since(at).as_secs_f64()).min(rate.max(1.0)));
-        self.allowance = (held, now);
+        self.allowance = (held, now.max(at));
         let longest = self.reset(now).map_or(self.window, |reset| reset.ends.since(now));
         let wait = Duration::try_from_secs_f64(-held / rate?).unwrap_or(longest).min(longest);
         (held < 0.0).then(|| wait + Duration::from_millis(1))

@@ -127,6 +127,7 @@ impl Level {
                 windows.iter_mut().min_by_key(|window| window.remaining).map(lower);
             }
             Self::Steady(held) => {
+                let now = held.map_or(now, |(_, at)| at.max(now));
                 *held = limit.map(|limit| ((refilled(*held, limit, window, now) - amount as f64).max(0.0), now));
             }
             Self::Rolling { sent, .. } => sent.add(amount, now),
@@ -147,6 +148,8 @@ impl Level {
                 windows.sort_by_key(|window| window.remaining);
                 windows.truncate(MOST_WINDOWS);
             }
+            // Another member of a cluster may have booked a later reading first.
+            Self::Steady(Some((_, at))) if *at > now => {}
             Self::Steady(held) => *held = Some((remaining as f64, now)),
             Self::Rolling { stated, .. } => {
                 if let (Some(known), Some(reset)) = (&stated, reset)

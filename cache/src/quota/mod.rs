@@ -1,8 +1,13 @@
 mod account;
 mod books;
 mod budget;
+mod clock;
 mod cooldown;
+mod lease;
 mod level;
+mod posting;
+mod renewal;
+mod shared;
 mod sliding;
 mod snapshot;
 mod spending;
@@ -17,6 +22,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 pub(crate) use account::{Account, Permit};
 pub(crate) use books::{Policy, Receipt};
+use clock::CommonClock;
 use forgegate_core::provider::{BudgetRules, Reading, Throttle};
 use forgegate_core::{Clock, RateLimitInfo};
 use parking_lot::RwLock;
@@ -51,7 +57,7 @@ pub struct QuotaManager(Arc<Shared>);
 
 #[derive(Default)]
 struct Shared {
-    clock: Clock,
+    clock: CommonClock,
     providers: RwLock<BTreeMap<String, Accounts>>,
     /// The limits of each upstream that has an engine.
     policies: RwLock<HashMap<String, Arc<dyn Policy>>>,
@@ -67,11 +73,15 @@ impl QuotaManager {
 
     /// A manager on `clock`, which its engines then use too.
     pub fn with_clock(clock: Clock) -> Self {
-        Self(Arc::new(Shared { clock, ..Shared::default() }))
+        Self(Arc::new(Shared { clock: CommonClock::new(clock), ..Shared::default() }))
     }
 
     /// The clock that it runs on.
     pub fn clock(&self) -> &Clock {
+        &self.0.clock.local
+    }
+
+    pub(crate) fn common_clock(&self) -> &CommonClock {
         &self.0.clock
     }
 
@@ -81,7 +91,7 @@ impl QuotaManager {
         let account = self.own_account(provider);
         let mut books = account.books.lock();
         books.budgets.remove(resource);
-        books.budget(resource, || rules, self.clock().now());
+        books.budget(resource, || rules, self.0.clock.now());
     }
 
     /// Counts a call that the app made by itself.
@@ -106,14 +116,14 @@ impl QuotaManager {
 
     /// Whether `resource` is spent or in a cooldown, for any account of `provider`.
     pub fn is_limited(&self, provider: &str, resource: &str) -> bool {
-        let (providers, now) = (self.0.providers.read(), self.clock().now());
+        let (providers, now) = (self.0.providers.read(), self.0.clock.now());
         let mut accounts = providers.get(provider).into_iter().flat_map(HashMap::values);
         accounts.any(|account| account.books.lock().info(resource, now).is_some_and(|info| info.is_limited))
     }
 
     /// Every known budget, by upstream, account and resource.
     pub fn quotas(&self) -> Vec<QuotaStatus> {
-        let (providers, now) = (self.0.providers.read(), self.clock().now());
+        let (providers, now) = (self.0.providers.read(), self.0.clock.now());
         let by_name = providers.iter().flat_map(|(upstream, accounts)| {
             BTreeMap::from_iter(accounts).into_iter().map(move |(name, account)| (upstream, name, account))
         });
@@ -124,7 +134,7 @@ impl QuotaManager {
 
     /// What is known of every account, to be stored and given to [`QuotaManager::restore`] after a restart.
     pub fn snapshot(&self) -> QuotaSnapshot {
-        let (providers, now) = (self.0.providers.read(), self.clock().now());
+        let (providers, now) = (self.0.providers.read(), self.0.clock.now());
         let save = |accounts: &Accounts| {
             let books = accounts.iter().filter(|(name, _)| &***name != OWN_ACCOUNT);
             books.filter_map(|(name, account)| Some((name.to_string(), account.books.lock().save(now)?))).collect()
@@ -138,7 +148,7 @@ impl QuotaManager {
             let Some(policy) = self.0.policies.read().get(&upstream).cloned() else { continue };
             for (name, saved) in accounts {
                 let account = self.account(&upstream, &name, || policy.clone());
-                account.books.lock().restore(saved, &*policy, self.clock().now());
+                account.books.lock().restore(saved, &*policy, self.0.clock.now());
             }
         }
     }
@@ -164,7 +174,7 @@ impl QuotaManager {
             }
             accounts
                 .entry(name.into())
-                .or_insert_with(|| Arc::new(Account::new(policy(), self.clock().clone(), self.0.limit_learned.clone())))
+                .or_insert_with(|| Arc::new(Account::new(policy(), self.0.clock.clone(), self.0.limit_learned.clone())))
                 .clone()
         });
         account.touch(self.0.tick.fetch_add(1, Ordering::Relaxed));
@@ -176,7 +186,7 @@ impl QuotaManager {
     }
 
     fn settle_own(&self, provider: &str, resource: &str, cost: u64, reading: Option<&Reading>) {
-        let now = self.clock().now();
+        let now = self.0.clock.now();
         if let Some(budget) = self.own_account(provider).books.lock().budget(resource, BudgetRules::default, now) {
             budget.settle(cost, reading, None, now);
         }

@@ -32,6 +32,8 @@ impl SlidingSum {
         let expires = now.plus(self.span);
         match self.slots.back_mut() {
             _ if amount == 0 => {}
+            // A member of a cluster that was cut off reports what no longer counts.
+            Some(slot) if expires <= slot.first => {}
             Some(slot) if now.since(slot.first) < self.span / SLOTS => {
                 (slot.expires, slot.amount) = (slot.expires.max(expires), slot.amount.saturating_add(amount));
             }

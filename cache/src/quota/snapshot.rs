@@ -33,14 +33,22 @@ pub(super) struct SavedBooks {
 impl Books {
     /// `None` if nothing is known that could hold a request back.
     pub(super) fn save(&self, now: DateTime<Utc>) -> Option<SavedBooks> {
-        let budgets = self.budgets.iter().filter_map(|(name, budget)| Some((name.clone(), budget.save(now)?)));
+        Some(self.save_parts(false, now)).filter(|saved| *saved != SavedBooks::default())
+    }
+
+    /// With what is of use only for seconds too, for the other members of a cluster.
+    pub(super) fn save_whole(&self, now: DateTime<Utc>) -> SavedBooks {
+        self.save_parts(true, now)
+    }
+
+    fn save_parts(&self, is_whole: bool, now: DateTime<Utc>) -> SavedBooks {
+        let budgets = self.budgets.iter().filter(|(_, budget)| is_whole || budget.remaining(now) != budget.limit());
         let cooldowns = self.cooldowns.iter().filter(|(_, pause)| !pause.is_forgotten(now));
-        let saved = SavedBooks {
-            budgets: budgets.collect(),
+        SavedBooks {
+            budgets: budgets.map(|(name, budget)| (name.clone(), budget.save(is_whole))).collect(),
             cooldowns: cooldowns.map(|(scope, pause)| (scope.clone(), pause.clone())).collect(),
-            counters: self.throttles.save(now),
-        };
-        (saved != SavedBooks::default()).then_some(saved)
+            counters: self.throttles.save(is_whole, now),
+        }
     }
 
     /// Takes what `saved` knows and these books do not.
@@ -52,9 +60,7 @@ impl Books {
             }
         }
         for (scope, pause) in saved.cooldowns {
-            if self.cooldowns.get(&scope).is_none_or(|known| known.reset.ends < pause.reset.ends) {
-                self.cooldowns.insert(scope, Cooldown { is_probing: false, ..pause });
-            }
+            self.pause(&scope, Cooldown { is_probing: false, ..pause });
         }
         self.throttles.restore(saved.counters, policy.throttles());
     }

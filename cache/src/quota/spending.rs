@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use forgegate_core::TimeExt;
+use serde::{Deserialize, Serialize};
 
 use super::sliding::SlidingSum;
 
@@ -9,7 +10,7 @@ const MINUTE: Duration = Duration::from_secs(60);
 const TREND: Duration = Duration::from_secs(300);
 
 /// How fast a budget is going, and how much of that is not our doing.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Spending {
     since: DateTime<Utc>,
     /// How far the budget fell beyond our settled costs. Requests in flight may yet explain it.

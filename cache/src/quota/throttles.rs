@@ -10,6 +10,10 @@ use serde::{Deserialize, Serialize};
 
 use super::sliding::SlidingSum;
 
+/// The counter of each actor's unpaced reads, which is ours and not the provider's.
+pub(super) const UNPACED_READS: &str = "unpaced_reads";
+/// The key of a second counter of response time, which includes the round trips and holds nothing back.
+pub(super) const WHOLE_TIME: &str = "with round trips";
 const MOST_COUNTERS: usize = 8192;
 /// The most of a response time that is put down to the network rather than to the provider's work.
 const LONGEST_ROUND_TRIP: Duration = Duration::from_millis(250);
@@ -34,25 +38,45 @@ struct Unanswered {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedCounter {
     throttle: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    key: Option<String>,
     sum: SlidingSum,
 }
 
 impl Throttles {
-    /// The counters that count for the whole account. Those per endpoint or per item are many, and over in moments.
-    pub(super) fn save(&self, now: DateTime<Utc>) -> Vec<SavedCounter> {
-        let running = self.counters.iter().filter(|((_, key), sum)| key.is_none() && sum.total(now) > 0);
-        let mut saved: Vec<_> =
-            running.map(|((name, _), sum)| SavedCounter { throttle: (*name).to_owned(), sum: sum.clone() }).collect();
-        saved.sort_by(|a, b| a.throttle.cmp(&b.throttle));
+    /// The counters that are running. Those with a key are many, and over in moments.
+    pub(super) fn save(&self, with_keys: bool, now: DateTime<Utc>) -> Vec<SavedCounter> {
+        let running = self.counters.iter().filter(|((_, key), sum)| (with_keys || key.is_none()) && sum.total(now) > 0);
+        let mut saved: Vec<_> = running
+            .map(|((name, key), sum)| SavedCounter { throttle: (*name).to_owned(), key: key.clone(), sum: sum.clone() })
+            .collect();
+        saved.sort_by(|a, b| (&a.throttle, &a.key).cmp(&(&b.throttle, &b.key)));
         saved
     }
 
     pub(super) fn restore(&mut self, saved: Vec<SavedCounter>, throttles: &[Throttle]) {
-        for SavedCounter { throttle, sum } in saved {
+        for SavedCounter { throttle, key, sum } in saved {
             if let Some(throttle) = throttles.iter().find(|known| known.name == throttle) {
-                self.counters.entry((throttle.name, None)).or_insert(sum);
+                self.counters.entry((throttle.name, key)).or_insert(sum);
             }
         }
+    }
+
+    /// Takes the cluster's counters of the provider's limits in place of its own.
+    pub(super) fn adopt(&mut self, shared: Self) {
+        self.counters.retain(|(name, _), _| *name == UNPACED_READS);
+        self.counters.extend(shared.counters);
+    }
+
+    /// What `priority` may use of one counter, and how much is counted.
+    pub(super) fn standing(
+        &self,
+        throttle: &Throttle,
+        key: Option<String>,
+        priority: Priority,
+        now: DateTime<Utc>,
+    ) -> (u64, u64) {
+        (allowance(throttle, priority), self.counters.get(&(throttle.name, key)).map_or(0, |sum| sum.total(now)))
     }
 
     /// When `charge` fits under `throttle`; `None` if it does now.
@@ -78,13 +102,9 @@ impl Throttles {
         })
     }
 
-    /// Counts a request that is leaving.
-    pub(super) fn count(&mut self, throttle: &Throttle, charge: &Charge, now: DateTime<Utc>) {
-        if throttle.is_response_time {
-            self.unanswered.entry(throttle.name).or_default().requests += 1;
-        } else {
-            self.add(throttle, charge, charge.amount, now);
-        }
+    /// Notes that a request is leaving whose response time will count.
+    pub(super) fn expect(&mut self, throttle: &Throttle) {
+        self.unanswered.entry(throttle.name).or_default().requests += 1;
     }
 
     /// Notes that a request is no longer in flight.
@@ -94,18 +114,16 @@ impl Throttles {
         }
     }
 
-    /// Counts the time that a reply took, less the round trip, taken to be the fastest reply seen.
-    pub(super) fn count_time(&mut self, throttle: &Throttle, charge: &Charge, took: Duration, now: DateTime<Utc>) {
-        if throttle.is_response_time {
-            let round_trip = *self.fastest_reply.insert(self.fastest_reply.unwrap_or(LONGEST_ROUND_TRIP).min(took));
-            let millis = u64::try_from((took - round_trip).as_millis()).unwrap_or(u64::MAX);
-            let expected = &mut self.unanswered.entry(throttle.name).or_default().millis_each;
-            *expected = millis.max(*expected - *expected / 4);
-            self.add(throttle, charge, millis, now);
-        }
+    /// The milliseconds that a reply `took`, less the round trip, taken to be the fastest reply seen.
+    pub(super) fn work_time(&mut self, throttle: &Throttle, took: Duration) -> u64 {
+        let round_trip = *self.fastest_reply.insert(self.fastest_reply.unwrap_or(LONGEST_ROUND_TRIP).min(took));
+        let millis = u64::try_from((took - round_trip).as_millis()).unwrap_or(u64::MAX);
+        let expected = &mut self.unanswered.entry(throttle.name).or_default().millis_each;
+        *expected = millis.max(*expected - *expected / 4);
+        millis
     }
 
-    fn add(&mut self, throttle: &Throttle, charge: &Charge, amount: u64, now: DateTime<Utc>) {
+    pub(super) fn add(&mut self, throttle: &Throttle, charge: &Charge, amount: u64, now: DateTime<Utc>) {
         let key = (charge.throttle, charge.key.clone());
         if self.counters.len() >= MOST_COUNTERS && !self.counters.contains_key(&key) {
             // The lighter half is furthest from its limit, so it is the safest to forget.

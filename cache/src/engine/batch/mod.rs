@@ -26,6 +26,10 @@ use crate::quota::Turn;
 
 /// How long queries gather while another of their credential is in flight.
 const GATHER: Duration = Duration::from_millis(50);
+/// Every request takes response time, however little it asks. Once this much of a limit on that is used, queries gather
+/// for longer, up to `LONGEST_GATHER` when all is.
+const STRAINED: f64 = 0.25;
+const LONGEST_GATHER: Duration = Duration::from_millis(1500);
 
 pub(super) type Pools = HashMap<Key, Arc<Pool>>;
 
@@ -191,8 +195,13 @@ impl Inner {
 
     fn next(&self, key: &Key, pool: &Pool, rules: &BatchRules) -> Next {
         let (mut pools, mut waiting, now) = (self.pools.lock(), pool.state.lock(), self.clock.now());
-        if let Some(gathered_at) = waiting.ready.values().next().map(|first| first.joined_at.plus(GATHER)) {
-            return match waiting.in_flight == 0 || gathered_at <= now {
+        if let Some(first) = waiting.ready.values().next() {
+            let gathered_at = first.joined_at.plus(match first.flight.account.strain(&first.flight.request.plan) {
+                strain @ STRAINED.. => LONGEST_GATHER.mul_f64(strain.min(1.0)),
+                _ if waiting.in_flight > 0 => GATHER,
+                _ => Duration::ZERO,
+            });
+            return match gathered_at <= now {
                 true => Next::Send(fill::ready(&mut waiting, rules, self.workable_size.roots(now))),
                 false => Next::Gather(gathered_at),
             };

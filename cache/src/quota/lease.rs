@@ -1,0 +1,123 @@
+//! What one member of a cluster may spend of an account's limits without asking the database again.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::provider::Plan;
+use forgegate_core::{Priority, TimeExt};
+use serde::{Deserialize, Serialize};
+
+use super::books::{Policy, charges};
+use super::posting::Posting;
+
+/// How long a lease lasts, and so how long a dead member's is lost to the others.
+pub(super) const TERM: Duration = Duration::from_secs(3);
+/// While the database is away, older postings than these are dropped. The next replies state the budgets anyway.
+const MOST_POSTINGS: usize = 4096;
+const MOST_WANTS: usize = 1024;
+
+/// A limit that part of can be leased.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Claim {
+    Budget(String),
+    /// A throttle's name, and the key of one of its counters.
+    Throttle(String, Option<String>),
+}
+
+/// What a member's requests have lately asked of one limit.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Want {
+    pub(super) total: u64,
+    /// The amount and the priority of the most urgent request since the last renewal, or else of the last one before.
+    pub(super) each: u64,
+    pub(super) priority: Priority,
+    /// Whether that request is waiting for a lease.
+    pub(super) is_waiting: bool,
+    is_new: bool,
+    at: DateTime<Utc>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Lease {
+    pub(super) until: DateTime<Utc>,
+    pub(super) left: BTreeMap<Claim, u64>,
+    /// How many requests may be in flight.
+    pub(super) slots: usize,
+    pub(super) in_flight: usize,
+    /// The most members that were lately seen on this account.
+    pub(super) members: u64,
+    /// While the database is away: among how many members the limits are taken to be split.
+    pub(super) cut_off_among: Option<u64>,
+    wants: BTreeMap<Claim, Want>,
+    /// What the shared books do not hold yet.
+    pub(super) journal: VecDeque<(Posting, DateTime<Utc>)>,
+}
+
+fn claims<'a>(plan: &'a Plan, policy: &'a dyn Policy) -> impl Iterator<Item = (Claim, u64)> {
+    let counted = charges(plan, policy).filter(|(throttle, _)| !throttle.is_response_time);
+    let counted =
+        counted.map(|(throttle, charge)| (Claim::Throttle(throttle.name.into(), charge.key.clone()), charge.amount));
+    plan.costs.iter().map(|cost| (Claim::Budget(cost.resource.clone()), cost.amount)).chain(counted)
+}
+
+impl Lease {
+    pub(super) fn has_slot(&self, policy: &dyn Policy) -> bool {
+        let share = |members| policy.in_flight() / usize::try_from(members).unwrap_or(usize::MAX);
+        self.in_flight < self.cut_off_among.map_or(self.slots, share).max(1)
+    }
+
+    /// Takes what `plan` needs if it `may_go` and the lease holds that much. Otherwise the next renewal asks for it.
+    pub(super) fn take(
+        &mut self,
+        plan: &Plan,
+        priority: Priority,
+        may_go: bool,
+        policy: &dyn Policy,
+        now: DateTime<Utc>,
+    ) -> bool {
+        let holds = |(claim, amount)| self.left.get(&claim).copied().unwrap_or(0) >= amount;
+        let goes = may_go && (self.cut_off_among.is_some() || (now < self.until && claims(plan, policy).all(holds)));
+        for (claim, amount) in claims(plan, policy) {
+            if let Some(left) = self.left.get_mut(&claim).filter(|_| goes) {
+                *left = left.saturating_sub(amount);
+            }
+            if self.wants.len() >= MOST_WANTS && !self.wants.contains_key(&claim) {
+                self.wants.pop_last();
+            }
+            let new = Want { total: 0, each: amount, priority, is_waiting: !goes, is_new: true, at: now };
+            let want = self.wants.entry(claim).or_insert(new);
+            let total = want.total.saturating_add(amount);
+            if !want.is_new || (!goes, priority, amount) > (want.is_waiting, want.priority, want.each) {
+                *want = new;
+            }
+            (want.total, want.at) = (total, now);
+        }
+        self.in_flight += usize::from(goes);
+        goes
+    }
+
+    /// Gives up what is left, so that nothing is spent while the shared books are revised, and returns what to ask for.
+    pub(super) fn surrender(&mut self, now: DateTime<Utc>) -> BTreeMap<Claim, Want> {
+        self.until = DateTime::UNIX_EPOCH;
+        self.wants.retain(|_, want| now.since(want.at) < TERM);
+        let asked = self.wants.clone();
+        self.wants
+            .values_mut()
+            .for_each(|want| (want.total, want.is_waiting, want.is_new) = (want.total / 2, false, false));
+        asked
+    }
+
+    pub(super) fn remember(&mut self, posting: Posting, now: DateTime<Utc>) {
+        if self.journal.len() >= MOST_POSTINGS {
+            self.journal.pop_front();
+        }
+        self.journal.push_back((posting, now));
+    }
+
+    /// Whether the shared books should hear from this member soon.
+    pub(super) fn has_news(&self) -> bool {
+        self.in_flight > 0 || !self.journal.is_empty() || self.wants.values().any(|want| want.is_waiting)
+    }
+}

@@ -1,0 +1,186 @@
+//! An account's books as a cluster keeps them, and the renewal of one member's lease. The policy is that of [`Books`].
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::TimeExt;
+use serde::{Deserialize, Serialize};
+
+use super::books::{Books, Policy};
+use super::lease::{Claim, TERM, Want};
+use super::posting::Posting;
+use super::snapshot::SavedBooks;
+
+/// The others count a lease for this much longer than its holder does.
+const GRACE: Duration = Duration::from_millis(500);
+/// How long a member still counts as one after its lease has ended.
+const MEMBERSHIP: Duration = Duration::from_secs(60);
+/// A lease takes at most this part of what is free, so that there is some for the others.
+const PARTS: u64 = 8;
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct SharedBooks {
+    books: SavedBooks,
+    leases: BTreeMap<String, Holding>,
+}
+
+/// What one member may have spent that the shared books do not show.
+#[derive(Debug, Serialize, Deserialize)]
+struct Holding {
+    until: DateTime<Utc>,
+    slots: usize,
+    amounts: Vec<(Claim, u64)>,
+}
+
+/// What a member brings to a renewal.
+#[derive(Default)]
+pub(super) struct Report {
+    journal: VecDeque<(Posting, DateTime<Utc>)>,
+    wants: BTreeMap<Claim, Want>,
+    /// The estimated cost of its requests in flight, by resource.
+    reserved: BTreeMap<String, u64>,
+    in_flight: usize,
+}
+
+/// What it takes away.
+pub(super) struct Renewal {
+    books: Books,
+    granted: BTreeMap<Claim, u64>,
+    slots: usize,
+    members: u64,
+    /// Whether a waiting request got nothing, so that asking again at once is of no use.
+    pub(super) is_short: bool,
+}
+
+impl SharedBooks {
+    /// Books `report`, and replaces the lease of `member`.
+    pub(super) fn renew(&mut self, member: &str, report: &Report, policy: &dyn Policy, now: DateTime<Utc>) -> Renewal {
+        self.leases.retain(|name, holding| name != member && now.since(holding.until) < MEMBERSHIP);
+        let running = || self.leases.values().filter(|holding| holding.until > now);
+        let mut taken: BTreeMap<&Claim, u64> = BTreeMap::new();
+        for (claim, amount) in running().flat_map(|holding| &holding.amounts) {
+            taken.entry(claim).and_modify(|sum| *sum = sum.saturating_add(*amount)).or_insert(*amount);
+        }
+        let mut books = Books::default();
+        books.restore(std::mem::take(&mut self.books), policy, now);
+        for (resource, budget) in &mut books.budgets {
+            budget.leased = taken.get(&Claim::Budget(resource.clone())).copied().unwrap_or(0);
+        }
+        books.replay(report, policy);
+        self.books = books.save_whole(now);
+
+        let own = |claim: &Claim| {
+            if let Claim::Budget(resource) = claim { report.reserved.get(resource).copied() } else { None }
+        };
+        let grant = |(claim, want): (&Claim, &Want)| {
+            let held = taken.get(claim).copied().unwrap_or(0).saturating_add(own(claim).unwrap_or(0));
+            (claim.clone(), size_of_lease(want, books.room(claim, want.priority, policy, now), held))
+        };
+        let granted: BTreeMap<Claim, u64> = report.wants.iter().map(grant).collect();
+        let is_short =
+            report.wants.iter().any(|(claim, want)| want.is_waiting && granted.get(claim) < Some(&want.each));
+        let (most, others_slots) = (policy.in_flight(), running().map(|holding| holding.slots).sum());
+        let slots = (most / (running().count() + 1)).min(most.saturating_sub(others_slots)).max(1);
+
+        let in_flight = report.reserved.iter().map(|(resource, amount)| (Claim::Budget(resource.clone()), *amount));
+        let amounts = granted.clone().into_iter().chain(in_flight).filter(|(_, amount)| *amount > 0).collect();
+        let holding = Holding { until: now.plus(TERM + GRACE), slots: slots.max(report.in_flight), amounts };
+        self.leases.insert(member.to_owned(), holding);
+        Renewal { books, granted, slots, members: self.leases.len() as u64, is_short }
+    }
+}
+
+/// How much to lease for `want`, where its priority may spend `room`, of which `held` is promised.
+fn size_of_lease(want: &Want, room: Room, held: u64) -> u64 {
+    let free = room.left.saturating_sub(held);
+    let wished = want.total.saturating_mul(2).saturating_add(want.each.saturating_mul(2)).min(free / PARTS);
+    let needed = if want.is_waiting { want.each } else { 0 };
+    // What even an untouched limit cannot pay for goes by itself, for the provider to judge.
+    if needed <= free || (room.is_untouched && held == 0) { wished.max(needed) } else { 0 }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Room {
+    left: u64,
+    is_untouched: bool,
+}
+
+impl Books {
+    fn replay(&mut self, report: &Report, policy: &dyn Policy) {
+        // Each reply in the report was in flight when the others took their readings.
+        let settled = |name: &str| {
+            let amounts = report.journal.iter().filter_map(|(posting, _)| match posting {
+                Posting::Settled { resource, amount, .. } if resource == name => Some(*amount),
+                _ => None,
+            });
+            amounts.fold(0, u64::saturating_add)
+        };
+        for (resource, budget) in &mut self.budgets {
+            budget.reserved = report.reserved.get(resource).copied().unwrap_or(0).saturating_add(settled(resource));
+        }
+        for (posting, at) in &report.journal {
+            if let Posting::Settled { resource, amount, .. } = posting
+                && let Some(budget) = self.budgets.get_mut(resource)
+            {
+                budget.reserved = budget.reserved.saturating_sub(*amount);
+            }
+            self.apply(posting, policy, *at);
+        }
+    }
+
+    fn room(&self, claim: &Claim, priority: forgegate_core::Priority, policy: &dyn Policy, now: DateTime<Utc>) -> Room {
+        let known = match claim {
+            Claim::Budget(resource) => self.budgets.get(resource).and_then(|budget| {
+                let (left, limit) = (budget.remaining(now)?, budget.limit());
+                let reserve = limit.map_or(0, |limit| priority.reserve(limit));
+                Some(Room {
+                    left: left.saturating_sub(reserve),
+                    is_untouched: limit.is_some_and(|limit| left >= limit),
+                })
+            }),
+            Claim::Throttle(name, key) => policy.throttles().iter().find(|it| it.name == name).map(|throttle| {
+                let (allowance, counted) = self.throttles.standing(throttle, key.clone(), priority, now);
+                Room { left: allowance.saturating_sub(counted), is_untouched: counted == 0 }
+            }),
+        };
+        known.unwrap_or(Room { left: u64::MAX, is_untouched: true })
+    }
+
+    /// Starts a renewal.
+    pub(super) fn report(&mut self, now: DateTime<Utc>) -> Report {
+        let Some(lease) = &mut self.lease else { return Report::default() };
+        let reserved = self.budgets.iter().map(|(resource, budget)| (resource.clone(), budget.reserved)).collect();
+        let (journal, wants) = (std::mem::take(&mut lease.journal), lease.surrender(now));
+        Report { journal, wants, reserved, in_flight: lease.in_flight }
+    }
+
+    /// Takes the shared books for its own, with what has happened here since the report that left at `reported_at`.
+    pub(super) fn adopt(&mut self, renewal: Renewal, policy: &dyn Policy, reported_at: DateTime<Utc>) {
+        let Renewal { books: mut shared, granted, slots, members, .. } = renewal;
+        let Some(mut lease) = self.lease.take() else { return };
+        for (resource, own) in std::mem::take(&mut self.budgets) {
+            let reserved = own.reserved;
+            shared.budgets.entry(resource).or_insert(own).reserved = reserved;
+        }
+        for (scope, pause) in &mut shared.cooldowns {
+            pause.is_probing = self.cooldowns.get(scope).is_some_and(|own| own.is_probing);
+        }
+        (self.budgets, self.cooldowns) = (shared.budgets, shared.cooldowns);
+        self.throttles.adopt(shared.throttles);
+        lease.journal.iter().for_each(|(posting, at)| self.apply(posting, policy, *at));
+        (lease.until, lease.left, lease.slots) = (reported_at.plus(TERM), granted, slots);
+        (lease.members, lease.cut_off_among) = (members, None);
+        self.lease = Some(lease);
+    }
+
+    /// Goes on without the database, and keeps the postings of `report` for when it is back.
+    pub(super) fn cut_off(&mut self, report: Report) {
+        let Some(lease) = &mut self.lease else { return };
+        let later = std::mem::replace(&mut lease.journal, report.journal);
+        later.into_iter().for_each(|(posting, at)| lease.remember(posting, at));
+        lease.cut_off_among = Some(lease.members.max(2));
+        self.budgets.values_mut().for_each(|budget| budget.leased = 0);
+    }
+}
