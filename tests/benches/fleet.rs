@@ -5,11 +5,12 @@ use std::time::Duration;
 use forgegate_tests::fleet::{self, Route, Spread};
 
 const LENGTH: Duration = Duration::from_secs(2 * 3600);
-const ROUTES: [(Route, &str); 4] = [
+const ROUTES: [(Route, &str); 5] = [
     (Route::Direct, "direct"),
     (Route::PlainCache, "plain cache"),
     (Route::Forgegate, "Forgegate"),
     (Route::Webhooks, "Forgegate with webhooks"),
+    (Route::Cluster, "three gateways"),
 ];
 
 fn main() {

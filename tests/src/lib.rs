@@ -5,3 +5,4 @@
 pub mod fleet;
 pub mod gh;
 pub mod hooks;
+pub mod memory;

@@ -180,7 +180,8 @@ impl Books {
         let Some(lease) = &mut self.lease else { return };
         let later = std::mem::replace(&mut lease.journal, report.journal);
         later.into_iter().for_each(|(posting, at)| lease.remember(posting, at));
-        lease.cut_off_among = Some(lease.members.max(2));
+        // One more than were seen, for a member that has not used this account yet.
+        lease.cut_off_among = Some(lease.members.max(1) + 1);
         self.budgets.values_mut().for_each(|budget| budget.leased = 0);
     }
 }

@@ -34,8 +34,8 @@ pub(super) struct Stage {
 }
 
 impl Stage {
-    pub(super) fn new(github: Simulator<GitHub>, route: Route, agents: u64, length: Duration) -> Self {
-        let path = Path::new(route, github.clone());
+    pub(super) async fn new(github: Simulator<GitHub>, route: Route, agents: u64, length: Duration) -> Self {
+        let path = Path::new(route, github.clone()).await;
         Self {
             github,
             path,

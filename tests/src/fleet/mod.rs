@@ -27,7 +27,7 @@ pub fn run(route: Route, agents: u64, length: Duration) -> Figures {
         let mut github = GitHub::new(world);
         github.latency = Latency { base: Duration::from_millis(200), per_root: Duration::from_millis(10) };
         github.limits.response_time_per_minute = Some(Duration::from_secs(90));
-        let stage = Arc::new(Stage::new(github.start(), route, agents, length));
+        let stage = Arc::new(Stage::new(github.start(), route, agents, length).await);
 
         let mut cast = JoinSet::new();
         for number in 1..=agents {

@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use forgegate_cache::{Engine, QuotaManager, TtlCache};
+use forgegate_cache::{Cluster, Engine, QuotaManager, TtlCache};
 use forgegate_core::provider::{Delivery, Plugin};
 use forgegate_core::transport::{Request, Transport};
 use forgegate_core::{Context, MaxAge};
 use forgegate_testkit::Simulator;
 use forgegate_testkit::github::GitHub;
 use serde_json::Value;
+
+use crate::memory::Connection;
 
 /// How a fleet reaches GitHub.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -23,26 +25,33 @@ pub enum Route {
     Forgegate,
     /// The same, and a webhook announces each change half a second after it.
     Webhooks,
+    /// Through three engines in a cluster, with no webhooks. Its database is in memory and answers in 2 ms.
+    Cluster,
 }
 
 pub(super) enum Path {
     Direct(Simulator<GitHub>),
     PlainCache(Simulator<GitHub>, TtlCache<Bytes, Arc<Value>>),
     Engine(Engine),
+    Cluster(Vec<(Engine, Cluster)>),
 }
 
 impl Path {
-    pub(super) fn new(route: Route, github: Simulator<GitHub>) -> Self {
+    pub(super) async fn new(route: Route, github: Simulator<GitHub>) -> Self {
         let clock = github.clock().clone();
         match route {
             Route::Direct => Self::Direct(github),
             Route::PlainCache => {
                 Self::PlainCache(github, TtlCache::new().with_ttl(Duration::from_secs(30)).with_clock(clock))
             }
-            Route::Forgegate | Route::Webhooks => {
-                let dialect = forgegate_github::GitHub.dialect(github.base_url().clone());
-                let builder = Engine::builder("github", dialect, Arc::new(github));
-                Self::Engine(builder.quota(QuotaManager::with_clock(clock)).build().unwrap())
+            Route::Forgegate | Route::Webhooks => Self::Engine(engine(&github)),
+            Route::Cluster => {
+                let (tables, mut members) = (Arc::default(), Vec::new());
+                for engine in [(); 3].map(|()| engine(&github)) {
+                    let database = Connection::new(&tables, &clock);
+                    members.push((engine.clone(), Cluster::join(database, vec![engine], Default::default()).await));
+                }
+                Self::Cluster(members)
             }
         }
     }
@@ -67,8 +76,18 @@ impl Path {
             }
             Self::Direct(github) | Self::PlainCache(github, _) => data_of(github, &context, request).await,
             Self::Engine(engine) => data_of(engine, &context, request).await,
+            Self::Cluster(members) => {
+                let home = actor.bytes().map(usize::from).sum::<usize>() % members.len();
+                data_of(&members[home].0, &context, request).await
+            }
         }
     }
+}
+
+fn engine(github: &Simulator<GitHub>) -> Engine {
+    let dialect = forgegate_github::GitHub.dialect(github.base_url().clone());
+    let builder = Engine::builder("github", dialect, Arc::new(github.clone()));
+    builder.quota(QuotaManager::with_clock(github.clock().clone())).build().unwrap()
 }
 
 async fn data_of(transport: &dyn Transport, context: &Context, request: Request) -> Option<Arc<Value>> {

@@ -5,6 +5,7 @@
 mod announcements;
 mod batching;
 mod caching;
+mod cluster;
 mod coalescing;
 mod fleet;
 mod invalidation;

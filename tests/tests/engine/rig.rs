@@ -41,8 +41,11 @@ impl Rig {
 
     /// A new engine that knows nothing of `github`.
     pub(crate) fn on(github: Simulator<GitHub>, change: impl FnOnce(&mut Settings)) -> Self {
-        let (quota, ledger, mut settings) =
-            (QuotaManager::with_clock(github.clock().clone()), Ledger::default(), Settings::default());
+        Self::on_clock(github.clone(), github.clock().clone(), change)
+    }
+
+    pub(crate) fn on_clock(github: Simulator<GitHub>, clock: Clock, change: impl FnOnce(&mut Settings)) -> Self {
+        let (quota, ledger, mut settings) = (QuotaManager::with_clock(clock), Ledger::default(), Settings::default());
         change(&mut settings);
         let dialect = forgegate_github::GitHub.dialect(github.base_url().clone());
         let builder = Engine::builder("github", dialect, Arc::new(github.clone()));
