@@ -1,6 +1,6 @@
 //! The engine with GitHub's dialect, over the simulated GitHub in paused time.
 
-#![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "the helpers of tests may panic too")]
+#![expect(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 
 mod announcements;
 mod batching;
