@@ -11,6 +11,7 @@ use forgegate_core::{Clock, Result};
 use crate::config::{At, Document, Problem, listed, read_file, root_url, shown};
 use crate::gate::Parts;
 use crate::plugins::{self, Plugins};
+use crate::poll::Changes;
 use crate::remote::Remote;
 use crate::tokens::{self, UsualTokens};
 use crate::{Config, Forgegate, HttpTransport, ProjectConfig, QueueConfig, Upstream, UpstreamConfig};
@@ -168,7 +169,21 @@ impl Builder {
         };
         let connection = Connection::new(front, dialect.clone(), tokens.clone());
         let (name, hosts, ledger, clock) = (name.value.clone(), config.hosts(), ledger.clone(), self.clock.clone());
-        Ok(Upstream { name, plugin, dialect, hosts, engine, tokens, connection, ledger, clock })
+        let webhook_secret = config.find_webhook_secret().map_err(|problem| problem.in_file(self.path.as_deref()));
+        let changes = Changes::new();
+        Ok(Upstream {
+            name,
+            webhook_secret,
+            changes,
+            plugin,
+            dialect,
+            hosts,
+            engine,
+            tokens,
+            connection,
+            ledger,
+            clock,
+        })
     }
 
     fn find_plugin(&self, name: &At<String>) -> Result<Arc<dyn Plugin>, Problem> {

@@ -2,6 +2,8 @@
 
 mod builder;
 mod config;
+#[cfg(feature = "store")]
+mod events;
 mod gate;
 mod http;
 mod plugins;
@@ -13,9 +15,13 @@ pub mod queue;
 mod remote;
 mod tokens;
 mod upstream;
+#[cfg(feature = "store")]
+mod webhooks;
 
 pub use builder::Builder;
-pub use config::{Config, ProjectConfig, QueueConfig, UpstreamConfig};
+pub use config::{Config, ProjectConfig, QueueConfig, Trigger, UpstreamConfig};
+#[cfg(feature = "store")]
+pub use events::{Events, LogEntry};
 pub use forgegate_cache::{
     ActorUsage, CacheOutcome, CallRecord, CooldownStatus, EndpointUsage, Engine, Ledger, QuotaManager, QuotaStatus,
     RepositoryMode, Savings, Settings, Tally, TtlCache, Usage,
@@ -29,3 +35,5 @@ pub use http::HttpTransport;
 pub use poll::{Pace, Poller, Tick, WatchEvent, watch};
 pub use project::Project;
 pub use upstream::Upstream;
+#[cfg(feature = "store")]
+pub use webhooks::Receipt;

@@ -53,7 +53,8 @@ impl Project {
         self.tracker.as_ref().map(|(upstream, _)| upstream)
     }
 
-    /// The changes to its pull requests `numbers`, polled every `interval` as the budget allows; see [`crate::watch`].
+    /// The changes to its pull requests `numbers`, polled every `interval` as the budget allows, and at once when a
+    /// webhook tells of one; see [`crate::watch`].
     pub fn watch(
         &self,
         context: &Context,
@@ -61,7 +62,8 @@ impl Project {
         interval: Duration,
     ) -> Result<impl Stream<Item = WatchEvent> + Send + Unpin + use<>> {
         let (upstream, scm) = self.scm.as_ref().ok_or_else(|| self.lacks("scm"))?;
-        Ok(crate::watch(scm.clone(), Poller::new(upstream, context, interval), numbers))
+        let poller = Poller::new(upstream, context, interval).waking_on(self.repo().unwrap_or_default());
+        Ok(crate::watch(scm.clone(), poller, numbers))
     }
 
     pub(crate) fn lacks(&self, key: &str) -> Error {

@@ -2,9 +2,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use forgegate_cache::{Engine, Ledger};
-use forgegate_core::provider::{Connection, Dialect, Plugin, TokenSource};
+use forgegate_core::provider::{Connection, Dialect, Plugin, Token, TokenSource};
 use forgegate_core::transport::{Reply, Request, Url};
 use forgegate_core::{Clock, Context, Result, Scm, Tracker};
+
+use crate::poll::Changes;
 
 /// One provider at one address, with its cache and its token.
 #[derive(Clone)]
@@ -18,6 +20,9 @@ pub struct Upstream {
     pub(crate) connection: Connection,
     pub(crate) ledger: Ledger,
     pub(crate) clock: Clock,
+    /// A missing variable fails only those who take webhooks, not every program that shares the config.
+    pub(crate) webhook_secret: Result<Option<Token>>,
+    pub(crate) changes: Changes,
 }
 
 impl Upstream {
@@ -54,6 +59,21 @@ impl Upstream {
     /// Where its token comes from.
     pub fn token_source(&self) -> &Arc<dyn TokenSource> {
         &self.tokens
+    }
+
+    /// The secret that its webhooks are signed with, if it has one.
+    pub fn webhook_secret(&self) -> Option<&Token> {
+        self.webhook_secret.as_ref().ok()?.as_ref()
+    }
+
+    /// A number that moves whenever a webhook or a poll for events shows a change to `repository`, and rarely without.
+    pub fn change_count(&self, repository: &str) -> u64 {
+        self.changes.count(repository)
+    }
+
+    /// Waits until [`Upstream::change_count`] is no longer `seen`.
+    pub async fn next_change(&self, repository: &str, seen: u64) {
+        self.changes.pass(repository, seen).await;
     }
 
     /// The pull requests of `repo`. Nothing is sent yet.

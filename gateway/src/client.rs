@@ -34,6 +34,9 @@ pub(crate) struct Client {
 }
 
 impl Client {
+    /// How long a route may be asked to wait for news, well within the patience of a call.
+    pub(crate) const LONG_POLL_SECONDS: u64 = 5;
+
     /// `None` if no gateway runs on `state`.
     pub(crate) fn find(state: &StateDir) -> Result<Option<Self>> {
         Running::find(state)?.map(|gateway| Ok(Self { gateway, token: AccessToken::read(state)? })).transpose()

@@ -1,7 +1,9 @@
 //! The replies of the routes that the commands read.
 
 use chrono::{DateTime, Utc};
+use forgegate::provider::DataClass;
 use forgegate::queue::{Queue, QueueSummary, QueuedWrite};
+use forgegate::store::Job;
 use forgegate::{CallRecord, QuotaStatus, Usage};
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +15,7 @@ pub(crate) struct Status {
     pub(crate) quotas: Vec<QuotaStatus>,
     /// `None` while the store cannot be read.
     pub(crate) queue: Option<QueueSummary>,
+    pub(crate) repositories: Vec<RepositoryStatus>,
     #[serde(flatten)]
     pub(crate) usage: Usage,
 }
@@ -59,4 +62,43 @@ impl QueuePage {
     pub(crate) fn new(writes: Vec<QueueRow>, limit: u32) -> Self {
         Self { next: writes.last().filter(|_| writes.len() >= limit as usize).map(|row| row.write.position), writes }
     }
+}
+
+/// How the changes to one repository come to be known.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct RepositoryStatus {
+    pub(crate) upstream: String,
+    pub(crate) repository: String,
+    pub(crate) mode: Mode,
+    pub(crate) covers: Vec<DataClass>,
+    pub(crate) last_delivery_at: Option<DateTime<Utc>>,
+    pub(crate) missed_change_at: Option<DateTime<Utc>>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Mode {
+    Webhooks,
+    Polling,
+}
+
+/// `GET /api/changes`
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Changes {
+    pub(crate) count: u64,
+}
+
+/// `GET /api/jobs`
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Jobs {
+    pub(crate) jobs: Vec<Job>,
+}
+
+/// `GET /api/jobs/ID`
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct JobDetail {
+    #[serde(flatten)]
+    pub(crate) job: Job,
+    pub(crate) output: String,
 }

@@ -7,6 +7,7 @@ use forgegate_core::Priority;
 use forgegate_core::provider::DataClass;
 use serde::{Deserialize, Serialize};
 
+use super::trigger::{EventsEntry, TriggerEntry};
 use super::values::{Address, Host, Span, anchor};
 use super::{At, Problem, ProjectConfig, QueueConfig, UpstreamConfig, shown};
 use crate::plugins::Plugins;
@@ -27,6 +28,8 @@ pub(crate) struct Document {
     pub(crate) queue: QueueConfig,
     pub(crate) upstreams: BTreeMap<At<String>, UpstreamConfig>,
     pub(crate) projects: BTreeMap<At<String>, ProjectConfig>,
+    pub(super) events: EventsEntry,
+    pub(super) triggers: BTreeMap<At<String>, TriggerEntry>,
     actors: BTreeMap<String, Actor>,
     class_ttls: ClassTtls,
     cache_mib: Option<NonZeroU64>,
@@ -77,6 +80,7 @@ impl Document {
         document.check()?;
         document.socket.iter_mut().chain(&mut document.state_dir).for_each(|path| anchor(path, directory));
         document.upstreams.values_mut().for_each(|upstream| upstream.anchor_paths(directory));
+        document.triggers.values_mut().for_each(|trigger| trigger.anchor_paths(directory));
         Ok(document)
     }
 
@@ -97,7 +101,8 @@ impl Document {
         if let Some(timeout) = timeouts.find(|timeout| std::time::Duration::from(timeout.value).is_zero()) {
             return Err(timeout.problem("a timeout of 0 fails every call; write a longer one, such as 30s"));
         }
-        self.projects.iter().try_for_each(|(name, project)| check_name("a project", name).and(project.check(name)))
+        self.projects.iter().try_for_each(|(name, project)| check_name("a project", name).and(project.check(name)))?;
+        self.check_triggers()
     }
 
     /// Spells out what was left unsaid: the public upstreams, and each upstream's plugin, root and hosts.
@@ -142,7 +147,7 @@ impl Document {
 }
 
 /// Names stand in URL paths as they are.
-fn check_name(noun: &str, name: &At<String>) -> Result<(), Problem> {
+pub(super) fn check_name(noun: &str, name: &At<String>) -> Result<(), Problem> {
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     if is_plain && name.len() <= 64 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
         return Ok(());

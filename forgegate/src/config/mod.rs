@@ -4,6 +4,7 @@ mod document;
 mod problem;
 mod project;
 mod queue;
+mod trigger;
 mod upstream;
 mod values;
 
@@ -21,6 +22,7 @@ pub(crate) use problem::{At, Problem, listed, shown};
 pub use project::ProjectConfig;
 pub use queue::QueueConfig;
 use sha2::{Digest, Sha256};
+pub use trigger::Trigger;
 pub use upstream::UpstreamConfig;
 pub(crate) use values::{read_file, root_url, variable};
 

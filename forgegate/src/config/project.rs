@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use forgegate_core::{ErrorKind, Result};
+use forgegate_core::{ErrorKind, EventKind, Result};
 use serde::{Deserialize, Serialize};
 
 use super::values::CacheTtl;
@@ -107,6 +107,18 @@ impl ProjectConfig {
             Some(half) => Err(half.target.problem("this is a URL; write the name alone, such as octo/app")),
             None => Ok(()),
         }
+    }
+
+    /// Checks that it can have events of `kind`, which the trigger that names it `here` waits for.
+    pub(super) fn check_gives(&self, kind: EventKind, here: &At<String>) -> Result<(), Problem> {
+        let lacking = match kind {
+            EventKind::Comment => None,
+            EventKind::IssueOpened | EventKind::IssueUpdated | EventKind::IssueClosed => {
+                self.tracker.is_none().then_some("tracker")
+            }
+            _ => self.scm.is_none().then_some("scm"),
+        };
+        lacking.map_or(Ok(()), |key| Err(here.problem(format!("{kind} needs the project's `{key}`; add one to it"))))
     }
 
     /// The project, on `upstreams`.

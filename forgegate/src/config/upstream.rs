@@ -28,6 +28,9 @@ pub struct UpstreamConfig {
     pub(crate) token_env: Option<At<String>>,
     pub(crate) token_command: Option<At<Vec<String>>>,
     app: Option<At<App>>,
+    webhook_secret_env: Option<At<String>>,
+    #[serde(skip)]
+    webhook_secret: Option<Token>,
     pub(crate) ca_file: Option<At<PathBuf>>,
     pub(super) class_ttls: ClassTtls,
     pub(super) cache_mib: Option<NonZeroU64>,
@@ -77,6 +80,11 @@ impl UpstreamConfig {
         Self { app_key: Some(key), ..self }
     }
 
+    /// Takes webhooks that are signed with `secret`.
+    pub fn webhook_secret(self, secret: impl AsRef<str>) -> Self {
+        Self { webhook_secret: Some(Token::new(secret)), ..self }
+    }
+
     /// Trusts the certificates in this PEM file, beside the system's.
     pub fn ca_file(self, path: impl Into<PathBuf>) -> Self {
         Self { ca_file: Some(path.into().into()), ..self }
@@ -91,6 +99,11 @@ impl UpstreamConfig {
     pub(crate) fn plugin_name(&self, name: &At<String>) -> At<String> {
         let written = self.plugin.as_ref().unwrap_or(name);
         written.with(written.trim().to_ascii_lowercase())
+    }
+
+    pub(crate) fn find_webhook_secret(&self) -> Result<Option<Token>, Problem> {
+        let from_variable = || self.webhook_secret_env.as_ref().map(|name| variable("webhook_secret_env", name));
+        self.webhook_secret.clone().map(Ok).or_else(from_variable).transpose()
     }
 
     pub(crate) fn hosts(&self) -> Vec<String> {

@@ -1,5 +1,6 @@
 //! Polling that fits the budget.
 
+mod changes;
 mod pace;
 mod watch;
 
@@ -9,12 +10,15 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use forgegate_core::{Context, MaxAge, Priority, RateLimitInfo, Result, TimeExt};
 
+pub(crate) use self::changes::Changes;
 use self::pace::Demand;
 pub use self::pace::Pace;
 pub use self::watch::{WatchEvent, watch};
 use crate::Upstream;
 
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
+/// The least time from one poll to one that a change wakes, so that a burst of webhooks costs few.
+const SETTLING_TIME: Duration = Duration::from_millis(250);
 
 /// Runs a poll at its interval, less often when the budget would not last until its reset, and not during a cooldown.
 ///
@@ -49,6 +53,10 @@ pub struct Poller {
     cooldown: Option<(String, DateTime<Utc>)>,
     /// The newest call record that has been looked at.
     seen: u64,
+    /// The repository whose changes bring a poll forward, and their count at the last one.
+    waker: Option<(String, u64)>,
+    /// From when a change does so. `None` while the budget is short.
+    wakes_from: Option<DateTime<Utc>>,
 }
 
 /// One turn of a [`Poller`].
@@ -72,7 +80,23 @@ impl Poller {
             context = context.with_max_age(MaxAge::Preferably(interval / 2));
         }
         let (upstream, due) = (upstream.clone(), upstream.clock.now());
-        Self { upstream, context, interval, due, costs: BTreeMap::new(), cooldown: None, seen: 0 }
+        Self {
+            upstream,
+            context,
+            interval,
+            due,
+            costs: BTreeMap::new(),
+            cooldown: None,
+            seen: 0,
+            waker: None,
+            wakes_from: None,
+        }
+    }
+
+    /// Also polls as soon as a webhook or an event tells of a change to `repository`, unless the budget is short.
+    #[must_use]
+    pub fn waking_on(self, repository: &str) -> Self {
+        Self { waker: Some((repository.to_owned(), 0)), ..self }
     }
 
     /// Waits for the next turn, and runs `poll` unless it is paused. A rate limit that `poll` returns pauses it.
@@ -82,7 +106,7 @@ impl Poller {
     where
         F: Future<Output = Result<T>>,
     {
-        self.upstream.clock.sleep_until(self.due).await;
+        self.wait_for_turn().await;
         let (started, before) = (self.upstream.clock.now(), self.budgets().await);
         let mut tick = Tick { outcome: None, pace: self.pace(&before) };
         if !matches!(tick.pace, Pace::Paused { .. }) {
@@ -99,7 +123,25 @@ impl Poller {
         // A pause is looked at again each interval, which sends nothing, so that it ends soon after its cause.
         self.due =
             started.plus(if let Pace::Stretched { interval, .. } = tick.pace { interval } else { self.interval });
+        self.wakes_from = (tick.pace == Pace::Normal).then(|| started.plus(SETTLING_TIME));
         tick
+    }
+
+    async fn wait_for_turn(&mut self) {
+        let upstream = &self.upstream;
+        let change = async {
+            let ((repository, seen), from) = self.waker.as_ref().zip(self.wakes_from)?;
+            upstream.clock.sleep_until(from).await;
+            upstream.next_change(repository, *seen).await;
+            Some(upstream.clock.now())
+        };
+        tokio::select! {
+            () = upstream.clock.sleep_until(self.due) => {}
+            Some(now) = change => self.due = now,
+        }
+        if let Some((repository, seen)) = &mut self.waker {
+            *seen = upstream.change_count(repository);
+        }
     }
 
     /// Without a token nothing is known, and the poll itself reports that.

@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod config;
+mod events;
 mod github_tokens;
 mod http;
 mod https;

@@ -1,5 +1,7 @@
 //! The command line. Each command has a file, with its arguments and its `execute`.
 
+mod events;
+mod jobs;
 mod log;
 mod prs;
 mod queue;
@@ -49,6 +51,10 @@ enum Command {
     Prs(prs::Args),
     /// Block until a pull request's checks end, it is reviewed or it is merged
     Wait(wait::Args),
+    /// Show what happened in the repositories, as webhooks and polls told it
+    Events(events::Args),
+    /// Show the jobs that triggers started, or the output of one
+    Jobs(jobs::Args),
 }
 
 impl Cli {
@@ -64,6 +70,8 @@ impl Cli {
             Command::Queue(args) => block_on(queue::execute(setup, args)),
             Command::Prs(args) => block_on(prs::execute(setup, args)),
             Command::Wait(args) => block_on(wait::execute(setup, args)),
+            Command::Events(args) => block_on(events::execute(setup, args)),
+            Command::Jobs(args) => block_on(jobs::execute(setup, args)),
         }
     }
 

@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::Value;
 
 use crate::client::Client;
-use crate::report::Status;
+use crate::report::{RepositoryStatus, Status};
 use crate::setup::Setup;
 use crate::terminal::{self, amount, moment, or_dash, span, words};
 
@@ -32,7 +32,7 @@ pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
         terminal::print_json(&status)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let Status { started_at, quotas, queue, usage } = serde_json::from_value(status)?;
+    let Status { started_at, quotas, queue, repositories, usage } = serde_json::from_value(status)?;
     let uptime = span(Utc::now().since(started_at));
     terminal::print(format_args!("Running for {uptime}: {}", client.gateway.instance))?;
     terminal::print(summary(&usage.totals))?;
@@ -41,6 +41,11 @@ pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
         terminal::print("")?;
         let header = ["UPSTREAM", "ACCOUNT", "RESOURCE", "LEFT", "RESETS", "SPENT OUTSIDE", "STATE"];
         terminal::print_table(header, quotas.iter().map(quota_row))?;
+    }
+    if !repositories.is_empty() {
+        terminal::print("")?;
+        let header = ["UPSTREAM", "REPOSITORY", "MODE", "LAST WEBHOOK"];
+        terminal::print_table(header, repositories.iter().map(repository_row))?;
     }
     if usage.totals.requests > 0 {
         print_usage(&usage, if args.all { usize::MAX } else { DEAREST })?;
@@ -81,6 +86,18 @@ fn quota_row(quota: &QuotaStatus) -> [String; 7] {
         quota.spent_outside.to_string(),
         state(quota),
     ]
+}
+
+fn repository_row(status: &RepositoryStatus) -> [String; 4] {
+    let ago = |time| format!("{} ago", span(Utc::now().since(time)));
+    let covered: Vec<_> = status.covers.iter().map(words).collect();
+    let detail = match status.missed_change_at {
+        Some(time) => format!(", since a change came with no webhook {}", ago(time)),
+        None if covered.is_empty() => String::new(),
+        None => format!(" ({})", covered.join(", ")),
+    };
+    let (mode, last) = (words(status.mode) + &detail, or_dash(status.last_delivery_at.map(ago)));
+    [status.upstream.clone(), status.repository.clone(), mode, last]
 }
 
 fn state(quota: &QuotaStatus) -> String {

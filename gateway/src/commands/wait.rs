@@ -131,7 +131,9 @@ async fn poll(setup: &Setup, args: &Args, repository: &mut Repository, last: &mu
             return Ok(outcome);
         }
         show_progress(&format!("[{}] #{}: {}", span(started.elapsed()), args.pull.number, last.detail));
-        sleep(pause).await;
+        // A change ends the usual pause, but not the wait for a limit.
+        sleep(pause.saturating_sub(args.interval)).await;
+        let _ = timeout(args.interval, repository.next_change()).await;
         if repository.has_lost_its_gateway() {
             *repository = args.open(setup)?;
         }

@@ -1,5 +1,6 @@
 //! The pull requests that a command is about, read through the running gateway if there is one.
 
+mod changes;
 mod choice;
 mod remote;
 
@@ -10,6 +11,8 @@ use anyhow::Result;
 use async_trait::async_trait;
 use forgegate::{Context, Error, ErrorKind, Forgegate, Scm, Token, TokenSource};
 
+use self::changes::Changes;
+use crate::client::Client;
 use crate::setup::Setup;
 use crate::state::{Running, ServedUpstream};
 use crate::wiring::ACTOR_VARIABLE;
@@ -18,6 +21,7 @@ pub(crate) struct Repository {
     pub(crate) name: String,
     pub(crate) scm: Arc<dyn Scm>,
     gateway: Option<Arc<Running>>,
+    changes: Option<Changes>,
 }
 
 impl Repository {
@@ -31,12 +35,21 @@ impl Repository {
         let running = Running::find(&setup.state)?.inspect(|gateway| setup.warn_of_other_config(&gateway.instance));
         let Some(gateway) = running.filter(|gateway| gateway.instance.upstreams.iter().any(is_same)).map(Arc::new)
         else {
-            return Ok(Self { scm: upstream.scm(&name)?, name, gateway: None });
+            return Ok(Self { scm: upstream.scm(&name)?, name, gateway: None, changes: None });
         };
         let tokens = Arc::new(WhileServing { gateway: gateway.clone(), tokens: upstream.token_source().clone() });
         let shared = Forgegate::builder().config(&setup.config).gateway(gateway.instance.origin());
         let shared = shared.token_source(upstream.name(), tokens).build()?;
-        Ok(Self { scm: shared.upstream(upstream.name())?.scm(&name)?, name, gateway: Some(gateway) })
+        let changes = Client::find(&setup.state)?.map(|client| Changes::new(client, upstream.name(), &name));
+        Ok(Self { changes, scm: shared.upstream(upstream.name())?.scm(&name)?, name, gateway: Some(gateway) })
+    }
+
+    /// Returns when the gateway has heard that it may have changed. Without a gateway, it never does.
+    pub(crate) async fn next_change(&mut self) {
+        match &mut self.changes {
+            Some(changes) => changes.next().await,
+            None => std::future::pending().await,
+        }
     }
 
     /// Whether it was read through a gateway that has since stopped, and so must be opened again.

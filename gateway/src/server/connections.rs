@@ -115,13 +115,13 @@ impl Connections {
     }
 }
 
-fn http(header_patience: Duration) -> http1::Builder {
+pub(super) fn http(header_patience: Duration) -> http1::Builder {
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(header_patience).max_buf_size(LONGEST_HEAD);
     builder
 }
 
-fn impatient<S: AsyncRead + AsyncWrite>(stream: S) -> TokioIo<Pin<Box<TimeoutWriter<S>>>> {
+pub(super) fn impatient<S: AsyncRead + AsyncWrite>(stream: S) -> TokioIo<Pin<Box<TimeoutWriter<S>>>> {
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(PATIENCE));
     TokioIo::new(Box::pin(stream))

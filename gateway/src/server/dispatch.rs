@@ -6,6 +6,7 @@ use hyper::body::Incoming;
 use tower::ServiceExt;
 
 use super::connections::Door;
+use super::jobs::Credits;
 use super::proxy::{Proxy, Queueing};
 use super::{Refusal, guard, routes};
 
@@ -13,6 +14,7 @@ use super::{Refusal, guard, routes};
 pub(super) struct Dispatcher {
     allowed_hosts: Vec<String>,
     proxy: Proxy,
+    credits: Credits,
     queueing: Queueing,
     routes: Router,
 }
@@ -22,6 +24,7 @@ impl Dispatcher {
         Self {
             allowed_hosts: config.allowed_hosts().map(Into::into).collect(),
             proxy: Proxy::new(&shared.forgegate, config.proxy_max_age()),
+            credits: Credits(shared.store.clone()),
             queueing: Queueing { forgegate: shared.forgegate.clone(), queue: shared.queue.clone() },
             routes: routes::router(shared),
         }
@@ -42,7 +45,7 @@ impl Dispatcher {
             }
         };
         match target {
-            Some(target) => self.proxy.forward(door, target, request, &self.queueing).await,
+            Some(target) => self.proxy.forward(door, target, request, &self.queueing, &self.credits).await,
             None => Ok(self.routes.clone().oneshot(request).await.into_response()),
         }
     }

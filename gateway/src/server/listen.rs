@@ -35,7 +35,8 @@ pub(super) fn reachable(mut address: SocketAddr) -> SocketAddr {
     address
 }
 
-pub(super) async fn on_port(address: SocketAddr) -> Result<TcpListener> {
+/// Listens on `address`, which the config gives as `key`.
+pub(super) async fn on_port(address: SocketAddr, key: &str) -> Result<TcpListener> {
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
@@ -48,7 +49,7 @@ pub(super) async fn on_port(address: SocketAddr) -> Result<TcpListener> {
                 Some(pid) => format!("another Forgegate gateway (pid {pid})"),
                 None => format!("another program (`lsof -i :{}` names it)", address.port()),
             };
-            bail!("{address} is held by {holder}; stop it, or set `listen` to another port")
+            bail!("{address} is held by {holder}; stop it, or set `{key}` to another port")
         }
         bound => bound.with_context(|| format!("cannot listen on {address}")),
     }

@@ -3,10 +3,13 @@
 mod connections;
 mod dispatch;
 mod guard;
+mod hooks;
+mod jobs;
 mod listen;
 mod proxy;
 mod refusal;
 mod routes;
+mod webhooks;
 
 use std::fs::File;
 use std::time::Duration;
@@ -35,8 +38,9 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()>
     let forgegate = Forgegate::from_config(config)?;
     let only_gateway = claim(state).await?;
     let store = setup.open_store(forgegate.clock()).await?;
-    let port = listen::on_port(config.listen()).await?;
+    let port = listen::on_port(config.listen(), "listen").await?;
     let socket = listen::Socket::bind(&std::path::absolute(config.socket())?).await?;
+    let hooks = hooks::Hooks::open(config, &forgegate, store.clone()).await?;
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} };
 
@@ -45,6 +49,7 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()>
         version: env!("CARGO_PKG_VERSION").to_owned(),
         started_at: forgegate.clock().now(),
         address: listen::reachable(port.local_addr()?),
+        webhook_address: hooks.address(),
         socket: socket.path.clone(),
         config_path: config.path().map(Into::into),
         config_digest: config.digest(),
@@ -57,11 +62,14 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()>
     let stop = CancellationToken::new();
     let shared = routes::Shared {
         forgegate: forgegate.clone(),
+        events: hooks.events.clone(),
         instance: instance.clone(),
         access_token: AccessToken::create(state)?,
         queue: queue.clone(),
+        store: store.clone(),
         stop: stop.clone(),
     };
+    let hook_tasks = hooks.start(setup, &shared)?;
     let connections = Connections::new(Dispatcher::new(config, shared));
     let published = instance.publish(state)?;
     tracing::info!("serving: {instance}");
@@ -77,6 +85,7 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()>
     let drain = async {
         connections.drain().await;
         queue.shutdown().await;
+        hook_tasks.join_all().await;
         join_all(forgegate.upstreams().filter_map(Upstream::engine).map(|engine| engine.drain())).await;
     };
     tokio::select! {

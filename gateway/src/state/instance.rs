@@ -28,6 +28,7 @@ pub(crate) struct Instance {
     pub(crate) started_at: DateTime<Utc>,
     /// Where a client on this machine connects.
     pub(crate) address: SocketAddr,
+    pub(crate) webhook_address: Option<SocketAddr>,
     pub(crate) socket: PathBuf,
     pub(crate) config_path: Option<PathBuf>,
     pub(crate) config_digest: String,
@@ -78,7 +79,8 @@ impl Instance {
 impl fmt::Display for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (origin, socket, config) = (self.origin(), self.socket.display(), self.config_name());
-        write!(f, "pid {}, on {origin} and {socket}, with {config}", self.pid)
+        write!(f, "pid {}, on {origin} and {socket}, with {config}", self.pid)?;
+        self.webhook_address.iter().try_for_each(|address| write!(f, ", taking webhooks on {address}"))
     }
 }
 

@@ -38,12 +38,14 @@ mod state;
 mod storage;
 #[cfg(test)]
 mod tests;
+mod webhook;
 mod world;
 
 pub use self::graphql::UNDEFINED_FIELD;
 pub use self::limits::{Limits, Resource};
 pub use self::state::{GitHub, Latency};
 pub use self::storage::Download;
+pub use self::webhook::webhook_headers;
 pub use self::world::{
     Asset, Check, Comment, Commit, Item, Mergeable, Outcome, Pull, Release, Repo, Review, ReviewState, State, Thread,
     World,

@@ -24,6 +24,7 @@ use target::Target;
 
 use super::Refusal;
 use super::connections::Door;
+use super::jobs::Credits;
 
 /// The longest waits for budget, unless the caller says. SDKs give up after some 15 s; gh waits and never retries.
 const WAIT_ON_TCP: Duration = Duration::from_secs(10);
@@ -62,6 +63,7 @@ impl Proxy {
         target: Target<'_>,
         incoming: Request<Incoming>,
         queueing: &Queueing,
+        credits: &Credits,
     ) -> Result<Response, Refusal> {
         let Target { engine, url, link_base, actor } = target;
         let (head, body) = incoming.into_parts();
@@ -78,6 +80,7 @@ impl Proxy {
         let (body, _share) = self.buffers.read(body).await?;
         headers::for_upstream(&mut request.headers, body.as_bytes().is_none());
         request.body = body;
+        let maker = Credits::maker(&context, engine, &request);
 
         let reply = match &link_base {
             Some(link_base) => queueing.relay(engine, &context, request, link_base, wish).await,
@@ -87,6 +90,9 @@ impl Proxy {
             }
         };
         let mut reply = reply.map_err(|error| refusal(error, keeps_failures))?;
+        if let Some(job) = maker {
+            credits.note(job, &reply).await;
+        }
 
         if is_socket && let Some(location) = reply.header(header::LOCATION.as_str()) {
             self.redirects.remember(location, engine.name());

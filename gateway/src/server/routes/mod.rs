@@ -1,8 +1,11 @@
 //! The gateway's own routes. Each group has a file.
 
+mod events;
+mod jobs;
 mod lifecycle;
 mod metrics;
 mod queue;
+mod repositories;
 mod status;
 
 use std::sync::Arc;
@@ -13,7 +16,8 @@ use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use forgegate::queue::Queue;
-use forgegate::{ErrorKind, Forgegate, Upstream};
+use forgegate::store::Store;
+use forgegate::{ErrorKind, Events, Forgegate, Upstream};
 use http::{StatusCode, header};
 use tokio_util::sync::CancellationToken;
 
@@ -23,9 +27,11 @@ use crate::state::{AccessToken, Instance};
 /// What the routes can reach.
 pub(super) struct Shared {
     pub(super) forgegate: Forgegate,
+    pub(super) events: Events,
     pub(super) instance: Instance,
     pub(super) access_token: AccessToken,
     pub(super) queue: Queue,
+    pub(super) store: Arc<dyn Store>,
     /// Cancelled when the gateway is to stop.
     pub(super) stop: CancellationToken,
 }
@@ -37,6 +43,10 @@ pub(super) fn router(shared: Shared) -> Router {
     // Routes above the layer need the access token; those below it are open.
     let api = Router::new()
         .route("/api/calls", get(status::calls))
+        .route("/api/changes", get(events::changes))
+        .route("/api/events", get(events::events))
+        .route("/api/jobs", get(jobs::jobs))
+        .route("/api/jobs/{id}", get(jobs::job))
         .route("/api/queue", get(queue::list))
         .route("/api/queue/{id}/cancel", post(queue::cancel))
         .route("/api/queue/{id}/retry", post(queue::retry))

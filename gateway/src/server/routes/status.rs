@@ -11,8 +11,9 @@ use crate::server::Refusal;
 pub(super) async fn status(State(gateway): Gateway) -> Json<Status> {
     let forgegate = &gateway.forgegate;
     let (quotas, usage) = (forgegate.quota().quotas(), forgegate.ledger().usage());
+    let repositories = super::repositories::modes(forgegate);
     let queue = gateway.queue.summary().await.ok();
-    Json(Status { started_at: gateway.instance.started_at, quotas, queue, usage })
+    Json(Status { started_at: gateway.instance.started_at, quotas, queue, repositories, usage })
 }
 
 #[derive(Debug, Deserialize)]

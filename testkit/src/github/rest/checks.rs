@@ -59,6 +59,7 @@ pub(super) fn check_run(call: &Rest<'_>, head: Head<'_>, place: u64, check: &Che
         "status": lower(check.outcome.status()), "conclusion": lower(conclusion),
         "started_at": time, "completed_at": conclusion.map(|_| &time),
         "url": url, "html_url": head.job_url(place), "details_url": head.job_url(place), "pull_requests": [],
+        "app": {"slug": "github-actions"},
         "output": {"annotations_count": 0, "annotations_url": format!("{url}/annotations")},
     })
 }

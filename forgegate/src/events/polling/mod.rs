@@ -1,0 +1,160 @@
+//! Finds a project's events by comparing one poll with the last.
+
+mod issues;
+mod pulls;
+
+use std::convert::Infallible;
+use std::future::pending;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate_core::{Context, Error, ErrorKind, Event, EventKind, Fetched, Result};
+use forgegate_store::EventSource;
+
+use self::issues::Issues;
+use self::pulls::Pulls;
+use super::{Events, PAGE};
+use crate::{Poller, Project, Upstream};
+
+/// How many items are asked about at once, which lets their queries merge.
+const AT_ONCE: usize = 100;
+
+/// What is known of the pull requests or the issues of a project.
+trait Survey: Clone + Send + Sync {
+    /// Reads them again, and notes the differences. What cannot be read stays as it was, for the next time.
+    fn refresh(&mut self, context: &Context) -> impl Future<Output = Findings> + Send;
+}
+
+#[derive(Default)]
+struct Findings {
+    events: Vec<Event>,
+    errors: Vec<Error>,
+}
+
+impl Findings {
+    /// The value of a read. A failure is noted, unless the provider only lacks the feature.
+    fn value<T>(&mut self, read: Result<Fetched<T>>) -> Option<T> {
+        let note = |error: Error| self.errors.extend((error.kind() != ErrorKind::Unsupported).then_some(error));
+        read.map(|fetched| fetched.value).map_err(note).ok()
+    }
+
+    /// Notes the comments and reviews in `activity` that came after `since`. False if they must be asked for again.
+    fn note_activity(&mut self, activity: Result<Fetched<Vec<Event>>>, since: Option<DateTime<Utc>>) -> bool {
+        let is_settled = !activity.as_ref().is_err_and(Error::is_retryable);
+        let activity = self.value(activity).into_iter().flatten();
+        self.events.extend(activity.filter(|event| event.changed_at > since));
+        is_settled
+    }
+
+    fn add(&mut self, other: Self) {
+        self.events.extend(other.events);
+        self.errors.extend(other.errors);
+    }
+}
+
+impl Events {
+    /// Polls `project` every `interval`, as the budget allows, and records the events that no webhook has brought.
+    ///
+    /// The first poll only learns how things stand. It runs until it is dropped, and logs what it cannot read.
+    pub async fn poll(&self, project: &Project, interval: Duration) -> Infallible {
+        let (name, repo, tracker_project) =
+            (&project.name, project.repo.as_deref(), project.tracker_project.as_deref());
+        let pulls = async {
+            let Some(((upstream, scm), repo)) = project.scm.as_ref().zip(repo) else { return pending().await };
+            self.keep_polling(upstream, &format!("pulls-of-{name}"), repo, Pulls::new(&**scm, repo), interval).await
+        };
+        let issues = async {
+            let Some(((upstream, it), key)) = project.tracker.as_ref().zip(tracker_project) else {
+                return pending().await;
+            };
+            self.keep_polling(upstream, &format!("issues-of-{name}"), key, Issues::new(&**it, key), interval).await
+        };
+        tokio::select! { never = pulls => never, never = issues => never }
+    }
+
+    async fn keep_polling(
+        &self,
+        upstream: &Upstream,
+        actor: &str,
+        repository: &str,
+        survey: impl Survey,
+        interval: Duration,
+    ) -> Infallible {
+        let mut poller = Poller::new(upstream, &Context::new(actor), interval);
+        let mut watch = Watch { events: self, upstream, repository, survey, last_id: None };
+        let mut trouble = None;
+        loop {
+            let Some(outcome) = poller.tick(|context| watch.poll(context)).await.outcome else { continue };
+            let before = std::mem::replace(&mut trouble, outcome.as_ref().err().map(Error::kind));
+            if let Some(error) = outcome.err().filter(|_| trouble != before) {
+                tracing::warn!("polling for events as {actor}: {error}");
+            }
+        }
+    }
+}
+
+struct Watch<'a, S> {
+    events: &'a Events,
+    upstream: &'a Upstream,
+    repository: &'a str,
+    survey: S,
+    /// The newest event when the last whole poll began.
+    last_id: Option<u64>,
+}
+
+impl<S: Survey> Watch<'_, S> {
+    /// Fails with the longest limit that it met, for the poller to wait out, or else with any error.
+    async fn poll(&mut self, context: Context) -> Result<()> {
+        let last_id = self.events.last_id().await?;
+        let mut survey = self.survey.clone();
+        let Findings { mut events, errors } = survey.refresh(&context).await;
+        self.drop_announced(&mut events).await?;
+        if !events.is_empty() {
+            self.events.record(self.upstream, None, events).await?;
+            self.upstream.changes.note(self.repository);
+        }
+        // Only now, so that what could not be recorded is found again.
+        self.survey = survey;
+        if self.last_id.is_none() || !errors.iter().any(Error::is_retryable) {
+            self.last_id = Some(last_id);
+        }
+        errors.into_iter().max_by_key(|error| error.rate_limit().map(|limit| limit.retry_after)).map_or(Ok(()), Err)
+    }
+
+    /// Drops the events that a webhook has told since the last poll under another identity. A poll sees only an item's
+    /// latest time of change, which a comment may have moved since, and a review's outcome without its id.
+    async fn drop_announced(&self, found: &mut Vec<Event>) -> Result<()> {
+        let Some(mut after) = self.last_id else { return Ok(()) };
+        while !found.is_empty() {
+            let page = self.events.store.events_after(after, PAGE).await?;
+            let told = page.events.iter().filter(|it| it.source == EventSource::Webhook);
+            for told in told.filter(|it| it.upstream == self.upstream.name) {
+                found.retain(|event| !is_told_by(event, &told.event));
+            }
+            if page.events.len() < PAGE {
+                break;
+            }
+            after = page.next;
+        }
+        Ok(())
+    }
+}
+
+fn is_told_by(found: &Event, told: &Event) -> bool {
+    use EventKind::*;
+    let is_same_item = found.repository.eq_ignore_ascii_case(&told.repository)
+        && (found.pull, &found.issue) == (told.pull, &told.issue);
+    let agree = |found: &Option<String>, told: &Option<String>, same: fn(&str, &str) -> bool| {
+        found.as_deref().zip(told.as_deref()).is_none_or(|(found, told)| same(found, told))
+    };
+    is_same_item
+        && match (found.kind, told.kind) {
+            (PrUpdated, PrUpdated) | (IssueUpdated, IssueUpdated) => {
+                agree(&found.commit, &told.commit, super::ci::is_same_commit)
+                    && agree(&found.title, &told.title, str::eq)
+            }
+            (PrClosed, PrClosed) | (IssueClosed, IssueClosed) => true,
+            (Review, Review) => found.comment_id.is_none() && found.decision == told.decision,
+            _ => false,
+        }
+}

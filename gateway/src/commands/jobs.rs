@@ -1,0 +1,70 @@
+use std::process::ExitCode;
+
+use anyhow::Result;
+use chrono::{Local, Utc};
+use forgegate::TimeExt;
+use forgegate::store::{Job, JobState};
+use http::Method;
+
+use super::events::subject;
+use crate::client::Client;
+use crate::report::{JobDetail, Jobs};
+use crate::setup::Setup;
+use crate::terminal::{self, or_dash, span, words};
+
+#[derive(Debug, clap::Args)]
+pub(super) struct Args {
+    /// Show this job, with its output
+    id: Option<u64>,
+    /// How many of the latest jobs to list, up to 1000
+    #[arg(long, short = 'n', default_value_t = 50, value_name = "N", conflicts_with = "id")]
+    limit: usize,
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
+    let client = Client::require(&setup.state)?;
+    match args.id {
+        Some(id) => show(&client.call(Method::GET, &format!("/api/jobs/{id}")).await?, args.json),
+        None => list(&client.call(Method::GET, &format!("/api/jobs?limit={}", args.limit)).await?, args.json),
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(jobs: &Jobs, is_json: bool) -> Result<()> {
+    match jobs.jobs.as_slice() {
+        _ if is_json => terminal::print_json(jobs),
+        [] => terminal::print("No jobs yet. The config's `triggers` start them."),
+        jobs => print_table(jobs.iter().rev()),
+    }
+}
+
+fn show(detail: &JobDetail, is_json: bool) -> Result<()> {
+    if is_json {
+        return terminal::print_json(detail);
+    }
+    print_table([&detail.job])?;
+    terminal::print("")?;
+    detail.output.lines().try_for_each(terminal::print)
+}
+
+fn print_table<'a>(jobs: impl IntoIterator<Item = &'a Job>) -> Result<()> {
+    let header = ["ID", "TRIGGER", "ABOUT", "STATE", "ATTEMPTS", "STARTED", "TOOK", "REASON"];
+    terminal::print_table(header, jobs.into_iter().map(row))
+}
+
+fn row(job: &Job) -> [String; 8] {
+    let until = job.finished_at.or((job.state == JobState::Running).then(Utc::now));
+    [
+        job.id.to_string(),
+        job.trigger.clone(),
+        subject(&job.event.event),
+        words(job.state),
+        format!("{} of {}", job.attempts, job.most_attempts),
+        or_dash(job.started_at.map(|time| time.with_timezone(&Local).format("%m-%d %H:%M:%S"))),
+        or_dash(until.zip(job.started_at).map(|(until, started_at)| span(until.since(started_at)))),
+        job.reason.clone().unwrap_or_default(),
+    ]
+}

@@ -1,0 +1,101 @@
+//! What a job wrote: its end, with the known secrets taken out before anything is kept.
+
+use std::collections::VecDeque;
+
+use forgegate::Token;
+
+const LONGEST: usize = 256 * 1024;
+const MASK: &[u8] = b"[secret]";
+
+#[derive(Default)]
+pub(super) struct Output {
+    secrets: Vec<Token>,
+    /// The last bytes, which may turn out to start a secret.
+    undecided: Vec<u8>,
+    /// How many of those belong to a secret whose mask is already kept.
+    masked: usize,
+    kept: VecDeque<u8>,
+    is_cut: bool,
+    has_changed: bool,
+}
+
+impl Output {
+    pub(super) fn hiding(secrets: Vec<Token>) -> Self {
+        Self { secrets, ..Self::default() }
+    }
+
+    pub(super) fn push(&mut self, bytes: &[u8]) {
+        self.undecided.extend_from_slice(bytes);
+        self.decide(false);
+    }
+
+    /// The text so far, unless this has given it before.
+    pub(super) fn text_if_changed(&mut self) -> Option<String> {
+        std::mem::take(&mut self.has_changed).then(|| self.text())
+    }
+
+    /// The whole text, once no more can come.
+    pub(super) fn finish(&mut self) -> String {
+        self.decide(true);
+        self.text()
+    }
+
+    fn decide(&mut self, is_final: bool) {
+        let mut rest = self.undecided.as_slice();
+        while let Some((&byte, after)) = rest.split_first() {
+            let secrets = self.secrets.iter().map(|secret| secret.expose().as_bytes());
+            let secrets = secrets.filter(|secret| secret.first() == Some(&byte));
+            if !is_final && secrets.clone().any(|secret| secret.len() > rest.len() && secret.starts_with(rest)) {
+                break;
+            }
+            // Every place is tried, inside a secret too, since two may overlap.
+            let found = secrets.filter(|secret| rest.starts_with(secret)).map(<[u8]>::len).max().unwrap_or(0);
+            match (self.masked, found) {
+                (0, 0) => self.kept.push_back(byte),
+                (0, _) => self.kept.extend(MASK),
+                _ => {}
+            }
+            (self.masked, self.has_changed, rest) = (self.masked.max(found).saturating_sub(1), true, after);
+        }
+        self.undecided = rest.to_vec();
+        self.is_cut |= self.kept.drain(..self.kept.len().saturating_sub(LONGEST)).len() > 0;
+    }
+
+    fn text(&mut self) -> String {
+        let notice = if self.is_cut { "[the beginning was dropped]\n" } else { "" };
+        // Not every database takes a NUL in text.
+        notice.to_owned() + &String::from_utf8_lossy(self.kept.make_contiguous()).replace('\0', "\u{fffd}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn output() -> Output {
+        Output::hiding(["s3cret", "s3cret-long", "retold"].map(Token::new).into())
+    }
+
+    #[test]
+    fn secrets_are_masked_however_the_bytes_arrive_and_never_show_in_part() {
+        let mut random = fastrand::Rng::with_seed(7);
+        for _ in 0..300 {
+            let (mut output, mut rest) = (output(), "a s3cret, s3cret-long, s3cretold and s3".as_bytes());
+            let expected = "a [secret], [secret], [secret] and s3";
+            while !rest.is_empty() {
+                output.push(rest.split_off(..random.usize(1..=rest.len().min(9))).unwrap());
+                assert!(expected.starts_with(&output.text()));
+            }
+            assert_eq!(output.finish(), expected);
+        }
+    }
+
+    #[test]
+    fn long_output_keeps_its_end_and_says_so() {
+        let mut output = output();
+        output.push(b"s3cret-long");
+        output.push(&vec![b'.'; LONGEST - 4]);
+        assert!(output.finish().starts_with("[the beginning was dropped]\nret]..."));
+        assert_eq!(output.kept.len(), LONGEST);
+    }
+}

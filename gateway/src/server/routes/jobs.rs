@@ -1,0 +1,36 @@
+use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use forgegate::{Error, ErrorKind};
+use serde::Deserialize;
+
+use super::Gateway;
+use crate::report::{JobDetail, Jobs};
+use crate::server::Refusal;
+
+const MOST_JOBS: usize = 1000;
+
+#[derive(Debug, Deserialize)]
+pub(super) struct JobsQuery {
+    limit: Option<usize>,
+}
+
+/// `GET /api/jobs?limit=N`
+pub(super) async fn jobs(
+    State(gateway): Gateway,
+    query: Result<Query<JobsQuery>, QueryRejection>,
+) -> Result<Json<Jobs>, Refusal> {
+    let limit = query?.limit.unwrap_or(100).min(MOST_JOBS);
+    Ok(Json(Jobs { jobs: gateway.store.jobs(limit).await.map_err(Error::from)? }))
+}
+
+/// `GET /api/jobs/ID`
+pub(super) async fn job(
+    State(gateway): Gateway,
+    id: Result<Path<u64>, PathRejection>,
+) -> Result<Json<JobDetail>, Refusal> {
+    let Path(id) = id.map_err(|_| Refusal::new(ErrorKind::InvalidInput, "a job's id is a whole number"))?;
+    let found = gateway.store.job(id).await.map_err(Error::from)?;
+    let (job, output) = found.ok_or_else(|| Refusal::new(ErrorKind::NotFound, format!("there is no job {id}")))?;
+    Ok(Json(JobDetail { job, output }))
+}

@@ -1,0 +1,114 @@
+//! The webhook listener. It faces the internet, so it has bounds of its own and can reach no other route.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::response::{IntoResponse, Response};
+use forgegate::{ErrorKind, Events};
+use http::{HeaderMap, Method, Request, StatusCode};
+use http_body::Body as _;
+use http_body_util::BodyExt;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper_util::server::graceful::GracefulShutdown;
+use serde_json::json;
+use tokio::net::TcpListener;
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use super::Refusal;
+use super::connections::{http, impatient};
+
+/// More wait in the system's backlog.
+const MOST_CONNECTIONS: usize = 256;
+
+/// A body up to this size needs no share of [`LARGE_BODIES`], so slow large ones cannot hold up the usual kind.
+const SMALL_BODY: usize = 256 * 1024;
+
+/// The bytes that all larger bodies share.
+const LARGE_BODIES: usize = 2 * Events::LARGEST_WEBHOOK;
+
+const HEAD_PATIENCE: Duration = Duration::from_secs(5);
+const BODY_PATIENCE: Duration = Duration::from_secs(30);
+
+/// How long the rest of a refused body is read and dropped. Closing at once can cost the sender its answer.
+const LINGER: Duration = Duration::from_secs(5);
+
+struct Receiver {
+    events: Events,
+    memory: Semaphore,
+}
+
+/// Takes webhooks on `listener` until `stop`, and then finishes those in progress.
+pub(super) async fn serve(listener: TcpListener, events: Events, stop: CancellationToken) {
+    let receiver = Arc::new(Receiver { events, memory: Semaphore::new(LARGE_BODIES) });
+    let (places, shutdown) = (Arc::new(Semaphore::new(MOST_CONNECTIONS)), GracefulShutdown::new());
+    let accept = async || Some((places.clone().acquire_owned().await.ok()?, listener.accept().await));
+    while let Some((place, accepted)) = stop.run_until_cancelled(accept()).await.flatten() {
+        let Ok((stream, _)) = accepted.inspect_err(|error| tracing::warn!("cannot accept a webhook: {error}")) else {
+            sleep(Duration::from_millis(100)).await;
+            continue;
+        };
+        let receiver = receiver.clone();
+        let service = service_fn(move |request| {
+            let receiver = receiver.clone();
+            async move { Ok::<_, Infallible>(receiver.answer(request).await) }
+        });
+        let connection = shutdown.watch(http(HEAD_PATIENCE).serve_connection(impatient(stream), service));
+        tokio::spawn(async move { drop((connection.await, place)) });
+    }
+    drop(listener);
+    shutdown.shutdown().await;
+}
+
+impl Receiver {
+    async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Response {
+        let (head, mut body) = request.into_parts();
+        let upstream = head.uri.path().strip_prefix("/webhooks/").map(|name| name.trim_end_matches('/').to_owned());
+        let read = match upstream {
+            None => Err(Refusal::new(ErrorKind::NotFound, "this port serves only POST /webhooks/UPSTREAM")),
+            Some(_) if head.method != Method::POST => Err(Refusal::new(ErrorKind::InvalidInput, "a webhook is a POST")
+                .with_status(StatusCode::METHOD_NOT_ALLOWED)),
+            Some(upstream) => self.receive(&upstream, &head.headers, &mut body).await,
+        };
+        if read.is_err() && !body.is_end_stream() {
+            tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        }
+        read.into_response()
+    }
+
+    async fn receive(&self, upstream: &str, headers: &HeaderMap, body: &mut Incoming) -> Result<Response, Refusal> {
+        self.events.expects_webhooks(upstream)?;
+        let (bytes, _share) = timeout(BODY_PATIENCE, self.read(body)).await.map_err(|_| {
+            let message = format!("the body was not received within {} s", BODY_PATIENCE.as_secs());
+            Refusal::new(ErrorKind::InvalidInput, message).with_status(StatusCode::REQUEST_TIMEOUT)
+        })??;
+        let receipt = self.events.ingest(upstream, headers, &bytes).await.inspect_err(|error| match error.kind() {
+            // Anyone can cause these, and so could fill the log.
+            ErrorKind::Unauthorized => tracing::debug!("refused a webhook for {upstream}: {error}"),
+            _ => tracing::warn!("refused a webhook for {upstream}: {error:?}"),
+        })?;
+        Ok(Json(json!({ "isRedelivery": receipt.is_redelivery, "events": receipt.events.len() })).into_response())
+    }
+
+    async fn read(&self, body: &mut Incoming) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
+        Events::check_webhook_size(body.size_hint().lower())?;
+        // All that it may need is taken at once, so that no two bodies wait for each other's share.
+        let most = body.size_hint().exact().map_or(Events::LARGEST_WEBHOOK, |declared| declared as usize);
+        let (mut bytes, mut share) = (Vec::with_capacity(most.min(SMALL_BODY)), None);
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|_| Refusal::new(ErrorKind::InvalidInput, "the body was cut short"))?;
+            let Ok(chunk) = frame.into_data() else { continue };
+            Events::check_webhook_size((bytes.len() + chunk.len()) as u64)?;
+            if share.is_none() && bytes.len() + chunk.len() > SMALL_BODY {
+                share = self.memory.acquire_many(most as u32).await.ok();
+                bytes.reserve_exact(most.saturating_sub(bytes.len()));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok((bytes, share))
+    }
+}
