@@ -8,4 +8,6 @@ pub mod tickets;
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/add-a-provider.md")]
+#[doc = include_str!("../../docs/events.md")]
+#[doc = include_str!("../../docs/webhooks.md")]
 struct Manual;
