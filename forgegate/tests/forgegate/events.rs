@@ -166,20 +166,22 @@ async fn polling_finds_each_kind_of_event_once_and_nothing_in_how_things_stood()
             pull(repo, 3).head.set_check("test", Outcome::Failure);
             pull(repo, 4).head.push();
             repo.item_mut(5).unwrap().state = State::Closed;
-            pull(repo, 6).review("ada", ReviewState::Approved);
             repo.item_mut(9).unwrap().state = State::Closed;
             repo.item_mut(10).unwrap().labels.push("urgent".into());
             repo.item_mut(11).unwrap().comment("ada", "Pong");
             repo.item_mut(14).unwrap().state = State::Open;
             repo.add_issue("New");
-            repo.add_pull("New", "new", |_| ());
+            repo.add_pull("New", "new", |pull| pull.review("ada", ReviewState::Approved));
             repo.head.set_check("test", Outcome::Failure);
         });
     })
     .await;
-    let pulls = [("1", PrMerged), ("2", Comment), ("3", PrCiFailed), ("4", PrUpdated), ("5", PrClosed), ("6", Review)];
+    let pulls = [("1", PrMerged), ("2", Comment), ("3", PrCiFailed), ("4", PrUpdated), ("5", PrClosed)];
     let issues = [("9", IssueClosed), ("10", IssueUpdated), ("11", Comment), ("14", IssueOpened), ("15", IssueOpened)];
-    rig.assert_log(&[&pulls[..], &issues, &[("16", PrOpened), ("main", DefaultBranchCiFailed)]].concat()).await;
+    rig.assert_log(
+        &[&pulls[..], &issues, &[("16", PrOpened), ("16", Review), ("main", DefaultBranchCiFailed)]].concat(),
+    )
+    .await;
 }
 
 #[tokio::test(start_paused = true)]

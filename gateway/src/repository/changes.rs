@@ -29,15 +29,14 @@ impl Changes {
     /// Returns when there has been a change since it last did. The first call returns soon, since there may have been.
     pub(super) async fn next(&mut self) {
         sleep(SETTLING_TIME).await;
-        loop {
+        while self.client.gateway.is_serving() {
             let path = self.seen.map_or_else(|| self.path.clone(), |seen| format!("{}&seen={seen}", self.path));
-            // Without the gateway, the caller's own interval still holds.
-            let Ok(report::Changes { count }) = self.client.call(Method::GET, &path).await else {
-                return pending().await;
-            };
+            let Ok(report::Changes { count }) = self.client.call(Method::GET, &path).await else { break };
             if self.seen.replace(count) != Some(count) {
                 return;
             }
         }
+        // Without the gateway, the caller's own interval still holds.
+        pending().await
     }
 }

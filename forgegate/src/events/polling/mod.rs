@@ -7,7 +7,7 @@ use std::convert::Infallible;
 use std::future::pending;
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
+use chrono::{DateTime, TimeDelta, Utc};
 use forgegate_core::{Context, Error, ErrorKind, Event, EventKind, Fetched, Result};
 use forgegate_store::EventSource;
 
@@ -18,6 +18,9 @@ use crate::{Poller, Project, Upstream};
 
 /// How many items are asked about at once, which lets their queries merge.
 const AT_ONCE: usize = 100;
+
+/// How far a provider's clock may be behind ours.
+const CLOCK_SKEW: TimeDelta = TimeDelta::minutes(1);
 
 /// What is known of the pull requests or the issues of a project.
 trait Survey: Clone + Send + Sync {
@@ -81,7 +84,8 @@ impl Events {
         interval: Duration,
     ) -> Infallible {
         let mut poller = Poller::new(upstream, &Context::new(actor), interval);
-        let mut watch = Watch { events: self, upstream, repository, survey, last_id: None };
+        let since = upstream.clock.now() - CLOCK_SKEW;
+        let mut watch = Watch { events: self, upstream, repository, survey, since, last_id: None };
         let mut trouble = None;
         loop {
             let Some(outcome) = poller.tick(|context| watch.poll(context)).await.outcome else { continue };
@@ -98,6 +102,8 @@ struct Watch<'a, S> {
     upstream: &'a Upstream,
     repository: &'a str,
     survey: S,
+    /// When the watch began, at the earliest, by the provider's clock.
+    since: DateTime<Utc>,
     /// The newest event when the last whole poll began.
     last_id: Option<u64>,
 }
@@ -108,6 +114,8 @@ impl<S: Survey> Watch<'_, S> {
         let last_id = self.events.last_id().await?;
         let mut survey = self.survey.clone();
         let Findings { mut events, errors } = survey.refresh(&context).await;
+        // A reopened item can pass for a new one, and its old comments are no news.
+        events.retain(|it| it.comment_id.is_none() || it.changed_at >= Some(self.since));
         self.drop_announced(&mut events).await?;
         if !events.is_empty() {
             self.events.record(self.upstream, None, events).await?;
