@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use forgegate::store::{Job, JobEnding, JobStore, RecordedEvent, StoreError};
-use forgegate::{Context, Error, Event, EventKind, Forgegate, MaxAge, Priority, TimeExt, Trigger, Trust, Upstream};
+use forgegate::{
+    Context, Error, ErrorKind, Event, EventKind, Forgegate, MaxAge, Priority, TimeExt, Trigger, Trust, Upstream,
+};
 
 /// What the names of the branches that jobs are told to use start with.
 const BRANCH_PREFIX: &str = "forgegate/";
@@ -59,9 +61,9 @@ pub(super) async fn admit(
     match checks.await {
         Ok(()) => Ok(recorded),
         Err(Hindrance::Safeguard(reason)) => Err(JobEnding::skipped(reason)),
-        Err(Hindrance::Lookup(error)) if error.is_retryable() && is_young => {
+        Err(Hindrance::Lookup(error)) if is_young && (error.is_retryable() || error.kind() == ErrorKind::Storage) => {
             let delay = error.rate_limit().map_or(LOOKUP_DELAY, |limit| limit.retry_after.max(super::BEAT));
-            Err(JobEnding::postponed(format!("its author cannot be checked yet: {error}")).with_delay(delay))
+            Err(JobEnding::postponed(format!("it cannot be checked yet: {error}")).with_delay(delay))
         }
         Err(Hindrance::Lookup(error)) => Err(JobEnding::skipped(format!("its author cannot be checked: {error}"))),
     }
