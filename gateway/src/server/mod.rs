@@ -83,8 +83,8 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()>
     drop((port, socket));
     tracing::info!("stopping, once the requests in progress have finished");
     let drain = async {
-        connections.drain().await;
-        queue.shutdown().await;
+        // Together, so that a slow caller cannot keep the worker sending until it is cut off in mid-write.
+        tokio::join!(connections.drain(), queue.shutdown());
         hook_tasks.join_all().await;
         join_all(forgegate.upstreams().filter_map(Upstream::engine).map(|engine| engine.drain())).await;
     };

@@ -6,9 +6,10 @@ use std::time::Duration;
 use forgegate_testkit::github::{ACCOUNT, GitHub, SECOND_TOKEN};
 use forgegate_testkit::{Server, Simulator};
 use reqwest::{Method, RequestBuilder};
+use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{BINARY, Gateway, Home, TOKEN, finish, json_of, until};
+use crate::harness::{BINARY, Gateway, Home, TOKEN, finish, json_of, signal, until};
 use crate::scripted::config;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -110,6 +111,23 @@ async fn a_caller_that_names_a_wait_gets_the_reply_if_the_limit_ends_within_it()
     stage.github.state().exhaust(ACCOUNT, Duration::from_secs(2));
     let (status, issue) = answer(create(&gateway, "one").header("prefer", "wait=50")).await;
     assert_eq!((status, &issue["title"]), (201, &json!("one")));
+}
+
+#[tokio::test]
+async fn stopping_gives_a_waiting_caller_its_receipt_and_lets_a_write_on_its_way_finish() {
+    let stage = Stage::new(json!({})).await;
+    let (gateway, gate) = (stage.home.serve().await, stage.github.hold(|call| call.method == Method::POST));
+    let on_its_way = tokio::spawn(answer(create(&gateway, "first")));
+    gate.reached().await;
+    let waiting = tokio::spawn(queued(create(&gateway, "second").header("prefer", "wait=3600")));
+    while gateway.api("/api/status").await["queue"]["depth"] != 2 {}
+    signal(gateway.pid, Signal::TERM);
+    waiting.await.unwrap();
+    gate.release();
+    assert_eq!((on_its_way.await.unwrap().0, gateway.ended().await), (201, Some(0)));
+    assert_eq!(stage.new_issues(), ["first"]);
+    drained(&stage.home.serve().await).await;
+    assert_eq!(stage.new_issues(), ["first", "second"]);
 }
 
 #[tokio::test]
