@@ -88,7 +88,7 @@ impl Builder {
     /// Shares the cache and budget of the gateway at `url`, such as `http://127.0.0.1:7878`, and starts no engine.
     ///
     /// The gateway must have upstreams of the same names and roots. Its TTLs and limits hold, and the tokens are still
-    /// this builder's. Calls fail with `Unreachable` while it is down.
+    /// this builder's. Calls fail with `Unreachable` while it is down, and with `Config` if it has another root.
     pub fn gateway(self, url: impl Into<String>) -> Self {
         Self { gateway: Some(url.into().into()), ..self }
     }

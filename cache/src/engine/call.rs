@@ -62,13 +62,15 @@ impl<'a> Call<'a> {
     ) -> Self {
         let stated = context.priority().or_else(|| engine.settings.priority_of(context.actor()));
         let is_lookup = matches!(request.plan.access, Access::Lookup(_));
+        let (account, began) = (engine.account(&request.account), engine.clock.now());
         let priority = match stated {
             Some(Priority::Background) => Priority::Background,
-            _ if is_lookup || request.plan.is_needed_to_write || request.is_write() => Priority::Write,
+            _ if request.is_write() || engine.leads_to_write(&request, &account, context.actor(), began) => {
+                Priority::Write
+            }
             _ => stated.unwrap_or(for_reads),
         };
         let max_age = if is_lookup { MaxAge::Latest } else { context.max_age() };
-        let (account, began) = (engine.account(&request.account), engine.clock.now());
         Self {
             engine,
             context,

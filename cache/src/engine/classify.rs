@@ -28,7 +28,7 @@ pub(super) struct Classified {
     pub(super) credential: Arc<str>,
     pub(super) method: Arc<str>,
     pub(super) endpoint: Arc<str>,
-    /// Whether it has failed in a way that spoils a batch.
+    /// Whether it has failed in a way that spoils a batch, and has had no good answer since.
     pub(super) goes_alone: AtomicBool,
     /// Whether its last answer could not be stored. Asking again is then polling, though nothing is cached.
     pub(super) is_unstorable: AtomicBool,

@@ -11,6 +11,7 @@ mod fence;
 mod flight;
 mod heads;
 mod links;
+mod lookup;
 mod membership;
 mod pilot;
 mod present;
@@ -38,6 +39,7 @@ use self::classify::Classifier;
 use self::coalesce::Flights;
 use self::entry::{Entries, Entry};
 use self::fence::Fence;
+use self::lookup::Lookups;
 use self::membership::Membership;
 use self::present::Validators;
 use self::settings::Limits;
@@ -80,6 +82,7 @@ struct Inner {
     entries: Entries,
     fence: Fence,
     hooks: Hooks,
+    lookups: Lookups,
     membership: OnceLock<Membership>,
     flights: Mutex<Flights>,
     pools: Mutex<Pools>,
@@ -201,6 +204,7 @@ impl EngineBuilder {
             entries: Entries::new(settings.cache_bytes),
             fence: Fence::new(),
             hooks: Hooks::default(),
+            lookups: Lookups::new(),
             membership: OnceLock::new(),
             clock: quota.clock().clone(),
             flights: Mutex::default(),

@@ -50,6 +50,9 @@ impl Inner {
             }
         };
 
+        if keep.is_some() {
+            flight.request.goes_alone.store(false, Relaxed);
+        }
         let is_outage = verdict == Verdict::Transient || reply.status.is_server_error();
         let entry = Arc::new(Entry {
             reply,

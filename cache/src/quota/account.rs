@@ -96,6 +96,11 @@ impl Account {
             && (is_poll || priority == Priority::Background || !books.take_unpaced_read(plan, actor, now))
     }
 
+    /// Counts one more unpaced read under `key`, unless there have been `most` in the last `span`.
+    pub(crate) fn take_share(&self, key: String, most: u64, span: Duration) -> bool {
+        self.books.lock().take_share(key, most, span, self.clock.now())
+    }
+
     /// Waits until the pace lets a read leave, and tells `on_wait` why whenever it has to.
     ///
     /// The next read waits until the turn is dropped, which is after [`Account::charge_pace`].

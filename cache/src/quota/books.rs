@@ -18,6 +18,8 @@ use super::throttles::{Throttles, UNPACED_READS, WHOLE_TIME};
 pub(super) const WHOLE_ACCOUNT: &str = "account";
 const MOST_BUDGETS: usize = 256;
 const MOST_COOLDOWNS: usize = 1024;
+/// Providers cut work off at about this. The rest of a longer response time went on the network.
+const LONGEST_WORK: Duration = Duration::from_secs(10);
 
 /// What a provider's limits are, with the config's changes.
 pub(crate) trait Policy: Send + Sync {
@@ -206,9 +208,10 @@ impl Books {
             let (resource, request_id) = (resource.to_owned(), receipt.request_id.map(str::to_owned));
             self.post(Posting::Settled { resource, amount, reading, date, request_id }, policy, now);
         }
+        let took = receipt.took.min(LONGEST_WORK);
         for (throttle, charge) in charges(plan, policy).filter(|(throttle, _)| throttle.is_response_time) {
-            let work = Charge::new(charge.throttle, self.throttles.work_time(throttle, receipt.took));
-            let whole = Charge::keyed(charge.throttle, WHOLE_TIME, receipt.took.as_millis() as u64);
+            let work = Charge::new(charge.throttle, self.throttles.work_time(throttle, took));
+            let whole = Charge::keyed(charge.throttle, WHOLE_TIME, took.as_millis() as u64);
             [work, whole].into_iter().for_each(|charge| self.post(Posting::Counted(charge), policy, now));
         }
         let error = receipt.limit.and_then(|limit| {
@@ -264,8 +267,13 @@ impl Books {
     /// Counts an unpaced read of `actor`, unless it has had its share of those: a tenth of the limit a window.
     pub(super) fn take_unpaced_read(&mut self, plan: &Plan, actor: &str, now: DateTime<Utc>) -> bool {
         let Some((cost, budget)) = self.budgets_of(plan).next() else { return true };
-        let share = Throttle::count(UNPACED_READS, (budget.limit().unwrap_or(0) / 10).max(100), budget.window());
-        let charge = Charge::keyed(share.name, format!("{} {actor}", cost.resource), 1);
+        let (most, window) = ((budget.limit().unwrap_or(0) / 10).max(100), budget.window());
+        self.take_share(format!("{} {actor}", cost.resource), most, window, now)
+    }
+
+    /// Counts one more for `key`, unless it has had `most` in the last `span`.
+    pub(super) fn take_share(&mut self, key: String, most: u64, span: Duration, now: DateTime<Utc>) -> bool {
+        let (share, charge) = (Throttle::count(UNPACED_READS, most, span), Charge::keyed(UNPACED_READS, key, 1));
         let fits = self.throttles.fits_at(&share, &charge, Priority::Write, now).is_none();
         if fits {
             self.throttles.add(&share, &charge, 1, now);

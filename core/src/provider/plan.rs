@@ -36,6 +36,10 @@ pub struct Plan {
     /// unlike an [`Access::Lookup`] it is answered from the cache.
     #[builder(default)]
     pub is_needed_to_write: bool,
+    /// Whether clients send it between an [`Access::Lookup`] and their write, and also when they only read. It gets
+    /// the write's priority once after each lookup of its actor.
+    #[builder(default)]
+    pub follows_lookup: bool,
     /// Whether it is an [`Access::Lookup`] of just the ids that a comment or a new issue needs. No state decides those
     /// writes, so an expired answer will do for a caller whose write is then queued.
     #[builder(default)]

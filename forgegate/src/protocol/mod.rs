@@ -25,6 +25,8 @@ pub const ACTOR: HeaderName = HeaderName::from_static("forgegate-actor");
 pub const PRIORITY: HeaderName = HeaderName::from_static("forgegate-priority");
 /// On a request: `wait=SECONDS`, the longest wait for budget, and `respond-async`, which lets a write be queued.
 pub const PREFER: HeaderName = HeaderName::from_static("prefer");
+/// On a request: the root that the caller takes the upstream to have. If it has another, nothing is sent.
+pub const BASE_URL: HeaderName = HeaderName::from_static("forgegate-base-url");
 /// On a request: the name of a write.
 pub const IDEMPOTENCY_KEY: HeaderName = HeaderName::from_static("idempotency-key");
 /// On a request: the caller's own JSON, to be kept with a queued write.

@@ -51,6 +51,7 @@ impl Transport for Remote {
         let (credential, plan) =
             (self.dialect.credential_places().fingerprint(&request), self.dialect.classify(&request)?);
         request.url = self.links.at_gateway(&request.url)?;
+        request.headers.extend(self.dialect.base_url().as_str().parse().ok().map(|root| (protocol::BASE_URL, root)));
         match context.priority().or_else(|| self.settings.priority_of(context.actor())) {
             Some(priority) => protocol::write_context(&context.clone().with_priority(priority), &mut request.headers)?,
             None => protocol::write_context(context, &mut request.headers)?,

@@ -100,3 +100,14 @@ async fn while_the_gateway_is_down_nothing_goes_round_it() {
     assert_eq!((error.kind(), shared.github.totals().calls), (ErrorKind::Unreachable, 0));
     assert!(error.to_string().ends_with("is the gateway running there?"), "{error}");
 }
+
+#[tokio::test]
+async fn a_token_is_not_forwarded_to_another_server_of_the_same_name() {
+    let shared = Shared::start().await;
+    let elsewhere = UpstreamConfig::new("github").base_url(shared.servers[1].url().as_str());
+    let builder = Forgegate::builder().upstream("github", elsewhere).token("github", TOKEN);
+    let app = builder.gateway(&shared.gateway.origin).build().unwrap();
+    let scm = app.upstream("github").unwrap().scm("octo/app").unwrap();
+    let error = scm.summary(&Context::default(), 1).await.unwrap_err();
+    assert_eq!((error.kind(), shared.github.totals().calls), (forgegate::ErrorKind::Config, 0), "{error}");
+}

@@ -1,5 +1,6 @@
 use forgegate_core::transport::{Request, Transport};
 use forgegate_core::{Context, Source};
+use forgegate_testkit::Answer;
 use forgegate_testkit::github::{ACCOUNT, OTHER_TOKEN, Resource, UNDEFINED_FIELD};
 use forgegate_tests::gh;
 use serde_json::{Value, json};
@@ -99,4 +100,60 @@ async fn a_limit_on_a_batch_reaches_every_member_from_one_request() {
 async fn batching_can_be_turned_off() {
     let rig = Rig::with(|settings| settings.batching = false);
     assert_eq!(cost_together(&rig, &views(1..=10)).await, 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_outage_is_not_halved_and_batching_goes_on_after_it() {
+    for status in [500, 502, 503] {
+        let rig = Rig::new();
+        let latency = rig.github.state().latency.base;
+        rig.github.replace(1000, move |_| Some(Answer::text(status, "Down").with_latency(latency)));
+        let replies = rig.ask_all(views(1..=60)).await;
+        assert!(replies.iter().all(|reply| reply.status == status));
+        // Halving would take twice as many requests as there are queries, for each of three attempts.
+        assert!(rig.calls() < 100, "{} calls met the {status}", rig.calls());
+        rig.github.clear_faults();
+        assert!(cost_together(&rig, &views(1..=60)).await <= 3);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_that_makes_the_server_fail_harms_no_other_and_rejoins_once_it_is_served() {
+    let is_poison = |call: &forgegate_testkit::Call| call.body_contains("bodyText");
+    for is_cut_off in [false, true] {
+        let (rig, context) = (Rig::new(), impatient());
+        let failure =
+            json!({ "data": null, "errors": [{ "message": "Something went wrong while executing your query." }] });
+        match is_cut_off {
+            true => rig.github.drop_replies(1000, is_poison),
+            false => rig.github.replace(1000, move |call| is_poison(call).then(|| Answer::json(200, &failure))),
+        }
+        let poison = || gh::pull_fields(31, "bodyText: title");
+        let mut requests = views(1..=40);
+        requests.insert(30, poison());
+        let replies = futures_util::future::join_all(requests.into_iter().map(|it| rig.send(&context, it))).await;
+        let is_served = |index: &usize| replies[*index].as_ref().is_ok_and(|reply| body(reply)["data"].is_object());
+        assert_eq!((0..=40).filter(|index| !is_served(index)).collect::<Vec<_>>(), [30]);
+
+        sleep(seconds(61)).await;
+        rig.github.clear_faults();
+        for expected in [2, 1] {
+            assert_eq!(cost_together(&rig, &[gh::view(1), poison(), gh::view(2)]).await, expected);
+            sleep(seconds(61)).await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_passing_fault_does_not_keep_batches_small() {
+    for (size, rounds) in [(3, 0), (6, 10)] {
+        let rig = Rig::new();
+        rig.github.replace(1, |_| Some(Answer::text(502, "Bad gateway")));
+        rig.ask_all(views(1..=size)).await;
+        for _ in 0..rounds {
+            sleep(seconds(31)).await;
+            rig.ask_all(views(101..=200)).await;
+        }
+        assert!(cost_together(&rig, &views(301..=360)).await <= 3, "after a batch of {size} failed");
+    }
 }

@@ -121,3 +121,14 @@ async fn the_cache_keeps_to_its_size() {
     assert_eq!(source(&rig.ask(pull(1)).await), Source::Upstream);
     assert_eq!(rig.github.state().remaining(ACCOUNT, Resource::Core), 5000 - 101);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_budget_that_is_asked_for_with_the_viewer_is_not_kept_as_long() {
+    let rig = Rig::new();
+    for _ in 0..2 {
+        let request = gh::graphql("{ viewer { login } rateLimit { remaining } }", &serde_json::json!({}));
+        rig.send(&proxied("agent"), request).await.unwrap();
+        tokio::time::sleep(seconds(6)).await;
+    }
+    assert_eq!(rig.calls(), 2);
+}

@@ -148,3 +148,66 @@ async fn a_restored_snapshot_keeps_budgets_cooldowns_and_counts() {
     sleep(seconds(3700)).await;
     after.ask_all([new_issue(), gh::view(1), gh::signed(pull(1), OTHER_TOKEN)]).await;
 }
+
+#[tokio::test(start_paused = true)]
+async fn one_reply_that_took_long_holds_nothing_back() {
+    let rig = Rig::new();
+    rig.ask(gh::view(1)).await;
+    let gate = rig.github.hold(|_| true);
+    let slow = rig.spawn(&Context::default(), gh::view(2));
+    sleep(seconds(50)).await;
+    gate.release();
+    slow.await.unwrap().unwrap();
+    for request in [gh::view(3), gh::find_for_comment(3), pull(3), new_issue()] {
+        assert!(rig.send(&impatient(), request).await.unwrap().status.is_success());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_lookup_that_is_repeated_with_no_write_leaves_the_reserve_to_others() {
+    let rig = Rig::new();
+    rig.leave(Resource::Graphql, 200, 3000).await;
+    let mut served = 0;
+    for _ in 0..50 {
+        served += u64::from(rig.send(&proxied("spinner"), gh::find_for_comment(7)).await.is_ok());
+    }
+    assert_eq!((served, rig.calls()), (6, 6));
+
+    let id = rig.github.state().world.item(REPO, 7).unwrap().node_id();
+    for _ in 0..10 {
+        rig.send(&proxied("person"), gh::find_for_comment(7)).await.unwrap();
+        rig.send(&proxied("person"), gh::comment(&id, "Hello")).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_read_between_a_lookup_and_its_write_goes_through_but_a_poll_of_it_does_not() {
+    let rig = Rig::new();
+    rig.leave(Resource::Graphql, 200, 3000).await;
+    let query =
+        r#"query PullRequestProjectItems { repository(owner: "octo", name: "app") { pullRequest(number: 7) { id } } }"#;
+    let projects = || gh::graphql(query, &serde_json::json!({}));
+    rig.send(&proxied("editor"), gh::find_for_comment(7)).await.unwrap();
+    rig.refusal(&proxied("viewer"), projects()).await;
+    rig.send(&proxied("editor"), projects()).await.unwrap();
+    rig.refusal(&proxied("editor").with_max_age(forgegate_core::MaxAge::Latest), projects()).await;
+    assert_eq!(rig.calls(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_check_of_a_login_may_use_the_reserve() {
+    let rig = Rig::new();
+    rig.leave(Resource::Core, 200, 3000).await;
+    rig.refusal(&proxied("person"), pull(1)).await;
+    rig.send(&proxied("person"), gh::get("/")).await.unwrap();
+    assert_eq!(rig.calls(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_time_of_uploads_is_not_taken_for_the_providers_work() {
+    let rig = Rig::new();
+    rig.github.replace(12, |_| Some(forgegate_testkit::Answer::empty(201).with_latency(seconds(30))));
+    let (method, path) = (forgegate_core::transport::Method::POST, "/repos/octo/app/releases/1/assets?name=a");
+    rig.ask_all((0..12).map(|_| gh::write(method.clone(), path, &serde_json::json!("bytes")))).await;
+    assert!(rig.send(&impatient(), pull(1)).await.unwrap().status.is_success());
+}

@@ -14,19 +14,42 @@ use super::{Member, Waiting};
 const FEW: usize = 20;
 /// A size that was learned the hard way doubles this often, in case the provider was only having a bad moment.
 const RECOVERY: Duration = Duration::from_secs(600);
+/// It grows sooner once this many full batches have been served, but not within `LEAST_TRIAL` of its last change.
+const FULL_BATCHES: u32 = 8;
+const LEAST_TRIAL: Duration = Duration::from_secs(15);
+const LEAST_GROWTH: usize = 4;
 
 /// How many root fields the provider got through, after a batch proved too heavy.
 #[derive(Debug, Default)]
-pub(in crate::engine) struct WorkableSize(Mutex<Option<(usize, DateTime<Utc>)>>);
+pub(in crate::engine) struct WorkableSize(Mutex<Option<Trial>>);
+
+#[derive(Debug)]
+struct Trial {
+    roots: usize,
+    since: DateTime<Utc>,
+    full_batches: u32,
+}
 
 impl WorkableSize {
     pub(super) fn remember(&self, roots: usize, now: DateTime<Utc>) {
-        *self.0.lock() = Some((roots.max(1), now));
+        *self.0.lock() = Some(Trial { roots: roots.max(1), since: now, full_batches: 0 });
+    }
+
+    /// Notes that a request of `roots` was served in good time.
+    pub(super) fn confirm(&self, roots: usize, now: DateTime<Utc>) {
+        // Members have several roots, so a batch can be full a little below the size.
+        if let Some(trial) = self.0.lock().as_mut().filter(|trial| roots >= trial.roots - trial.roots / 4) {
+            trial.full_batches = trial.full_batches.saturating_add(1);
+            if trial.full_batches >= FULL_BATCHES && now.since(trial.since) >= LEAST_TRIAL {
+                let roots = trial.roots.max(roots);
+                *trial = Trial { roots: roots + (roots / 2).max(LEAST_GROWTH), since: now, full_batches: 0 };
+            }
+        }
     }
 
     pub(super) fn roots(&self, now: DateTime<Utc>) -> usize {
-        self.0.lock().map_or(usize::MAX, |(roots, since)| {
-            roots.saturating_mul(1 << (now.since(since).as_secs() / RECOVERY.as_secs()).min(16))
+        self.0.lock().as_ref().map_or(usize::MAX, |trial| {
+            trial.roots.saturating_mul(1 << (now.since(trial.since).as_secs() / RECOVERY.as_secs()).min(16))
         })
     }
 }

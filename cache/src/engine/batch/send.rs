@@ -5,15 +5,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use bytes::Bytes;
-use forgegate_core::Result;
 use forgegate_core::provider::{Plan, Verdict};
 use forgegate_core::transport::{Reply, Request, StatusCode, header};
+use forgegate_core::{Error, ErrorKind, Result, TimeExt};
 use forgegate_graphql::{Batch, Split};
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all};
 
 use super::Member;
 use crate::engine::Inner;
+use crate::engine::classify::Classified;
 use crate::engine::entry::Departure;
 use crate::engine::pilot::{Attempt, copy_of};
 use crate::engine::send::Exchange;
@@ -21,27 +22,64 @@ use crate::quota::Turn;
 
 /// A batch that takes longer is near what providers cut off, and keeps its members waiting.
 const SLOW: Duration = Duration::from_secs(4);
+/// When a batch of up to this many is slow or meets a server error, that says nothing about its size.
+const SMALL: usize = 4;
+/// How many members of a failed batch are sent alone before the provider is taken to be down. One may be the culprit.
+const PROBES: usize = 2;
+
+/// What holds for a batch and for all the parts that it is taken apart into.
+#[derive(Debug, Clone, Copy)]
+struct Round {
+    is_paced: bool,
+    /// Whether the provider has answered since the batch failed, so that a further failure is down to what was asked.
+    is_up: bool,
+}
 
 /// What sending some members showed of the provider's capacity.
-#[derive(Debug, Default, Clone, Copy)]
+#[derive(Debug, Default)]
 struct Findings {
     /// The most root fields in a request that was served.
     served_roots: usize,
     was_too_heavy: bool,
-    /// Whether one member was too heavy by itself, so that the size is not to blame.
-    has_culprit: bool,
+    was_slow: bool,
+    /// Whether a request got anything but a server error.
+    is_up: bool,
+    /// Whether one member was too much for the provider by itself, so that the size is not to blame.
+    has_heavy_member: bool,
+    /// The members that failed by themselves, in a way that spoils a batch.
+    culprits: Vec<Arc<Classified>>,
+}
+
+impl Findings {
+    fn and(mut self, other: Self) -> Self {
+        self.served_roots = self.served_roots.max(other.served_roots);
+        self.was_too_heavy |= other.was_too_heavy;
+        self.was_slow |= other.was_slow;
+        self.is_up |= other.is_up;
+        self.has_heavy_member |= other.has_heavy_member;
+        self.culprits.extend(other.culprits);
+        self
+    }
 }
 
 impl Inner {
     pub(super) async fn send_batch(&self, members: Vec<Member>, turn: Option<Turn>) {
-        let is_paced = turn.is_some();
-        let findings = self.send_members(members, is_paced, turn).await;
-        if findings.was_too_heavy && !findings.has_culprit && findings.served_roots > 0 {
-            self.workable_size.remember(findings.served_roots, self.clock.now());
+        let findings = self.send_members(members, Round { is_paced: turn.is_some(), is_up: false }, turn).await;
+        // In an outage every query fails by itself, and none of them is at fault.
+        if findings.is_up {
+            findings.culprits.iter().for_each(|culprit| culprit.goes_alone.store(true, Relaxed));
+        }
+        let (roots, now) = (findings.served_roots, self.clock.now());
+        if findings.was_too_heavy && !findings.has_heavy_member && roots > 0 {
+            self.workable_size.remember(roots, now);
+        } else if findings.was_slow {
+            self.workable_size.remember(roots / 2, now);
+        } else {
+            self.workable_size.confirm(roots, now);
         }
     }
 
-    fn send_members(&self, mut members: Vec<Member>, is_paced: bool, turn: Option<Turn>) -> BoxFuture<'_, Findings> {
+    fn send_members(&self, mut members: Vec<Member>, round: Round, turn: Option<Turn>) -> BoxFuture<'_, Findings> {
         async move {
             // A member that is dropped tries again by itself, and so learns of the limit that stops it.
             members.retain(|member| {
@@ -57,16 +95,16 @@ impl Inner {
                 Some(batch) => self.merged_request(&lead.request, batch),
                 None => Ok((copy_of(&lead.request), flight.request.plan.clone())),
             };
-            let Ok((request, plan)) = merged else { return self.send_halves(members, is_paced, Vec::new()).await };
+            let Ok((request, plan)) = merged else { return self.send_halves(members, round, Vec::new()).await };
 
-            if is_paced {
+            if round.is_paced {
                 flight.account.charge_pace(&plan.costs, &[]);
             }
             drop(turn);
             let Ok(permit) = flight.account.admit(&plan, priority, &flight.actor).await else {
                 // Fewer may still be affordable.
                 return if batch.is_some() {
-                    self.send_halves(members, is_paced, Vec::new()).await
+                    self.send_halves(members, round, Vec::new()).await
                 } else {
                     Findings::default()
                 };
@@ -76,12 +114,20 @@ impl Inner {
             if departures.iter().all(Option::is_none) {
                 return Findings::default();
             }
-            let result = self.exchange(permit, &plan, &flight.context, request, is_paced).await;
-            let sent = Sent { members, departures };
+            let result = self.exchange(permit, &plan, &flight.context, request, round.is_paced).await;
+            let (sent, took) = (Sent { members, departures }, self.clock.now().since(now));
+            // After a timeout, the callers have waited too long for a search for its cause.
+            let is_cut_off = |error: &Error| error.kind() == ErrorKind::Interrupted && took < self.settings.timeout / 2;
             match (batch, result) {
-                (Some(batch), Ok(exchange)) => self.share(sent, &batch, exchange, is_paced).await,
+                (Some(batch), Ok(exchange)) => self.share(sent, &batch, exchange, round).await,
                 (None, Ok(exchange)) => sent.answer_alone(exchange),
-                (_, Err(error)) => sent.answer(|_, _| Err(error.clone())),
+                (Some(_), Err(error)) if is_cut_off(&error) => {
+                    self.take_apart_unless_down(sent, round, || Err(error.clone())).await
+                }
+                (_, Err(error)) => {
+                    let culprits = if is_cut_off(&error) { sent.requests() } else { Vec::new() };
+                    Findings { culprits, ..sent.answer(|_, _| Err(error.clone())) }
+                }
             }
         }
         .boxed()
@@ -94,7 +140,7 @@ impl Inner {
         Ok((request, Arc::new(plan)))
     }
 
-    async fn share(&self, sent: Sent, batch: &Batch, mut exchange: Exchange, is_paced: bool) -> Findings {
+    async fn share(&self, sent: Sent, batch: &Batch, mut exchange: Exchange, round: Round) -> Findings {
         let size = sent.members.len();
         // Every member takes a root field, whatever it weighs.
         let share = |member: &Member| member.load.weight as f64 + 1.0;
@@ -114,37 +160,39 @@ impl Inner {
             })
         };
 
-        if exchange.verdict == Verdict::TooHeavy || exchange.stream.is_some() {
+        let (status, is_heavy) = (exchange.reply.status, exchange.verdict == Verdict::TooHeavy);
+        if (is_heavy && !status.is_server_error()) || exchange.stream.is_some() {
             drop(exchange.stream.take());
-            return Findings { was_too_heavy: true, ..self.send_halves(sent.members, is_paced, Vec::new()).await };
+            return Findings { was_too_heavy: true, ..self.send_halves(sent.members, round, Vec::new()).await };
         }
-        // These are about the server or the credential, so each member would have got the same, unless they name one.
         let split = batch.split(&exchange.reply.body);
         let names_nobody = matches!(&split, Split::Spoiled { suspects } if suspects.is_empty());
-        let is_everyones = [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&exchange.reply.status);
-        if names_nobody && (exchange.verdict == Verdict::Transient || is_everyones) {
-            return sent.answer(|_, _| part(exchange.reply.clone(), exchange.verdict.clone()));
+        let as_it_is = || part(exchange.reply.clone(), exchange.verdict.clone());
+        // These are about the server or the credential, so each member would have got the same, unless they name one.
+        if names_nobody && matches!(status.as_u16(), 401 | 403 | 503) {
+            return sent.answer(|_, _| as_it_is());
+        }
+        if is_heavy || (names_nobody && is_server_failure(&exchange.verdict, status)) {
+            let findings = self.take_apart_unless_down(sent, round, as_it_is).await;
+            return findings.and(Findings { was_too_heavy: is_heavy && size > SMALL, ..Findings::default() });
         }
         let mut bodies = match split {
             Split::Answers(bodies) if exchange.reply.status == StatusCode::OK => bodies,
-            Split::Answers(_) => return self.send_halves(sent.members, is_paced, Vec::new()).await,
-            Split::Spoiled { suspects } => return self.send_halves(sent.members, is_paced, suspects).await,
+            Split::Answers(_) => return self.send_halves(sent.members, round, Vec::new()).await,
+            Split::Spoiled { suspects } => return self.send_halves(sent.members, round, suspects).await,
         };
         let (served_roots, now) = (sent.roots(), self.clock.now());
-        if exchange.took > SLOW {
-            self.workable_size.remember(served_roots / 2, now);
-        }
         sent.answer(|index, member| {
             let body = bodies.get_mut(index).map(std::mem::take).unwrap_or_default();
             let reply = exchange.reply.clone().with_body(Bytes::from(body.into_boxed_slice()));
             let verdict = self.dialect.interpret(&member.flight.request.plan, &reply, now).verdict;
             part(reply, verdict)
         });
-        Findings { served_roots, ..Findings::default() }
+        Findings { served_roots, was_slow: exchange.took > SLOW && size > SMALL, is_up: true, ..Findings::default() }
     }
 
     /// Sends `suspects` each alone and the others together; with no suspects, the two halves.
-    async fn send_halves(&self, members: Vec<Member>, is_paced: bool, suspects: Vec<usize>) -> Findings {
+    async fn send_halves(&self, members: Vec<Member>, round: Round, suspects: Vec<usize>) -> Findings {
         let (half, mut parts) = (members.len() / 2, vec![Vec::new(), Vec::new()]);
         for (index, member) in members.into_iter().enumerate() {
             member.flight.requeue();
@@ -153,12 +201,32 @@ impl Inner {
                 _ => parts.push(vec![member]),
             }
         }
-        let all = join_all(parts.into_iter().map(|part| self.send_members(part, is_paced, None))).await;
-        Findings {
-            served_roots: all.iter().map(|part| part.served_roots).max().unwrap_or(0),
-            was_too_heavy: all.iter().any(|part| part.was_too_heavy),
-            has_culprit: all.iter().any(|part| part.has_culprit),
+        let all = join_all(parts.into_iter().map(|part| self.send_members(part, round, None))).await;
+        all.into_iter().fold(Findings::default(), Findings::and)
+    }
+
+    /// After a failure that may be the provider's or a member's. Halving in an outage would double the callers'
+    /// requests, so a member or two go first. If they fail too, the others get the batch's `failure`.
+    async fn take_apart_unless_down(
+        &self,
+        mut sent: Sent,
+        round: Round,
+        failure: impl Fn() -> Result<Exchange>,
+    ) -> Findings {
+        let mut findings = Findings { is_up: round.is_up, ..Findings::default() };
+        for _ in 0..PROBES {
+            if !findings.is_up
+                && let (Some(probe), _) = (sent.members.pop(), sent.departures.pop())
+            {
+                probe.flight.requeue();
+                findings = findings.and(self.send_members(vec![probe], round, None).await);
+            }
         }
+        let rest = match findings.is_up {
+            true => self.send_halves(sent.members, Round { is_up: true, ..round }, Vec::new()).await,
+            false => sent.answer(|_, _| failure()),
+        };
+        findings.and(rest)
     }
 }
 
@@ -185,13 +253,22 @@ impl Sent {
 
     fn answer_alone(mut self, exchange: Exchange) -> Findings {
         let served_roots = if exchange.verdict == Verdict::Fine { self.roots() } else { 0 };
-        let has_culprit = exchange.verdict == Verdict::TooHeavy;
+        let is_up = !is_server_failure(&exchange.verdict, exchange.reply.status);
+        let has_heavy_member = !is_up || exchange.verdict == Verdict::TooHeavy;
+        let culprits = if has_heavy_member || would_spoil(&exchange) { self.requests() } else { Vec::new() };
         if let (Some(member), Some(Some(departure))) = (self.members.pop(), self.departures.pop()) {
-            member.flight.request.goes_alone.store(has_culprit || would_spoil(&exchange), Relaxed);
             let _ = member.result.send(Attempt::Sent(departure, Ok(exchange)));
         }
-        Findings { served_roots, was_too_heavy: false, has_culprit }
+        Findings { served_roots, is_up, has_heavy_member, culprits, ..Findings::default() }
     }
+
+    fn requests(&self) -> Vec<Arc<Classified>> {
+        self.members.iter().map(|member| member.flight.request.clone()).collect()
+    }
+}
+
+fn is_server_failure(verdict: &Verdict, status: StatusCode) -> bool {
+    *verdict == Verdict::Transient || status.is_server_error()
 }
 
 /// Whether a query's own failure leaves no data, and so would take its companions' answers with it.
@@ -202,5 +279,5 @@ fn would_spoil(exchange: &Exchange) -> bool {
             .json::<serde_json::Value>()
             .is_ok_and(|reply| reply.get("data").is_some_and(|data| !data.is_null()))
     };
-    exchange.verdict == Verdict::Other && exchange.reply.status != StatusCode::UNAUTHORIZED && !has_data()
+    exchange.verdict == Verdict::Other && matches!(exchange.reply.status.as_u16(), 200 | 400 | 422) && !has_data()
 }

@@ -73,6 +73,7 @@ impl Proxy {
         if let Some(actor) = actor {
             request.headers.entry(protocol::ACTOR).or_insert(actor);
         }
+        target::check_root(engine, &request.headers)?;
         let wish = Wish::read(&request)?;
         let max_wait = wish.wait(if is_socket { WAIT_ON_SOCKET } else { WAIT_ON_TCP });
         let context = protocol::take_context(&mut request.headers, max_wait, self.max_age)?;

@@ -87,6 +87,17 @@ impl Proxy {
     }
 }
 
+/// Refuses a caller that means another server by the upstream's name, since its token is for that one.
+pub(super) fn check_root(engine: &Engine, headers: &http::HeaderMap) -> Result<(), Refusal> {
+    let root = engine.dialect().base_url().as_str().trim_end_matches('/');
+    let is_ours = |meant: &HeaderValue| meant.to_str().is_ok_and(|meant| meant.trim_end_matches('/') == root);
+    if headers.get(forgegate::protocol::BASE_URL).is_none_or(is_ours) {
+        return Ok(());
+    }
+    let message = format!("the gateway's upstream {} is at {root}; give both the same base_url", engine.name());
+    Err(Refusal::new(ErrorKind::Config, message).with_status(http::StatusCode::MISDIRECTED_REQUEST))
+}
+
 fn path_and_query(uri: &Uri) -> &str {
     uri.path_and_query().map_or("", |path| path.as_str())
 }

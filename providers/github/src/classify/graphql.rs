@@ -45,6 +45,7 @@ pub(super) fn plan(body: Option<&[u8]>) -> Result<Plan> {
             && operation.all_fields().all(|field| field.name() != "rateLimit");
         plan.load = may_merge.then(|| Load::new(connections.count, connections.nodes));
         plan.is_needed_to_write = lookup::prepares_write(&operation);
+        plan.follows_lookup = lookup::follows_lookup(&operation);
         plan.finds_only_ids = lookup::finds_only_ids(&operation);
         plan
     } else {

@@ -87,6 +87,11 @@ pub(super) fn prepares_write(operation: &Operation) -> bool {
     })
 }
 
+/// Whether this is gh reading an item's projects, as `edit` does after its lookup, and `view` too.
+pub(super) fn follows_lookup(operation: &Operation) -> bool {
+    matches!(operation.name(), Some("IssueProjectItems" | "PullRequestProjectItems"))
+}
+
 fn child<'a>(field: &'a Field, name: &str) -> Option<&'a Field> {
     field.children().iter().find(|child| child.name() == name)
 }

@@ -80,10 +80,11 @@ pub(super) fn name(roots: &[Field]) -> String {
 }
 
 pub(super) fn class(operation: &Operation) -> DataClass {
-    let selects = |names| operation.all_fields().any(|field| is_among(field, names));
+    let selects = |names: &[&str]| operation.all_fields().any(|field| is_among(field, names));
     let is_metadata =
         |root: &Field| is_repository_free(root) || (root.name() == "repository" && has_only_settings(root));
-    if operation.fields().iter().all(is_metadata) {
+    // A budget changes with every request.
+    if operation.fields().iter().all(is_metadata) && !selects(&["rateLimit"]) {
         DataClass::Metadata
     } else if selects(CHECKS) || selects(REFS) {
         DataClass::Checks

@@ -22,11 +22,16 @@ pub(super) fn plan(route: &Route<'_>, request: &Request) -> Plan {
     };
     let endpoint = route.endpoint();
     let points = Charge::keyed(REST_POINTS, format!("{method} {endpoint}"), if method.is_safe() { 1 } else { 5 });
+    // An upload's time goes on sending it, not on GitHub's work.
+    let is_upload = method == Method::POST && matches!(*tail, ["releases", _, "assets"]);
+    let response_time = (!is_upload).then(|| Charge::new(RESPONSE_SECONDS, 0));
     let mut plan = Plan::builder()
         .access(access)
         .endpoint(endpoint)
         .costs(resource(route.repository.is_some(), &tail, method).map(|name| Cost::new(name, 1)).into_iter().collect())
-        .charges(vec![points, Charge::new(RESPONSE_SECONDS, 0)])
+        .charges([points].into_iter().chain(response_time).collect())
+        // `gh auth status` calls the token invalid if it cannot read this.
+        .is_needed_to_write(route.repository.is_none() && tail.is_empty())
         .tags(tags)
         .build();
     if access == Access::Write && !plan.tags.is_empty() {
