@@ -103,7 +103,12 @@ impl Pilot {
 
         let is_paced = !flight.request.is_write()
             && flight.account.must_pace(plan, demand.priority, self.polled_at.is_some(), &flight.actor);
-        let lane = if is_paced { Lane::Paced(self.polled_at.unwrap_or(now)) } else { Lane::Ready };
+        let is_short_of_time = || flight.account.strain(plan).is_some_and(|strain| strain.used >= 0.5);
+        let lane = if is_paced || (self.polled_at.is_some() && is_short_of_time()) {
+            Lane::Paced(self.polled_at.unwrap_or(now))
+        } else {
+            Lane::Ready
+        };
         // A write waits for its lookup, so that is kept out of the slow company of a batch.
         if demand.priority < Priority::Write
             && let Some(mut place) = engine.join_batch(&flight, &self.request, demand, lane)

@@ -16,6 +16,7 @@ use super::clock::CommonClock;
 use super::level::Reset;
 use super::posting::Posting;
 use super::renewal::Sharing;
+use super::throttles::Strain;
 use super::turnstile::{Turn, Turnstile};
 
 /// The pace changes with every reading, so a long wait is worked out again this often.
@@ -158,9 +159,9 @@ impl Account {
         }
     }
 
-    /// How much of its limits on response time `plan` finds used; 1 is all.
-    pub(crate) fn strain(&self, plan: &Plan) -> f64 {
-        self.books.lock().strain(plan, &*self.policy, self.clock.now())
+    /// The nearest limit on response time that `plan` falls under, once a quarter of it is used.
+    pub(crate) fn strain(&self, plan: &Plan) -> Option<Strain> {
+        self.books.lock().strain(plan, &*self.policy, self.clock.now()).filter(|strain| strain.used >= 0.25)
     }
 
     /// The state of the budgets that `plan` draws on.

@@ -12,7 +12,7 @@ use super::cooldown::{self, Cooldown};
 use super::lease::Lease;
 use super::level::Reset;
 use super::posting::Posting;
-use super::throttles::{Throttles, UNPACED_READS, WHOLE_TIME};
+use super::throttles::{Strain, Throttles, UNPACED_READS, WHOLE_TIME};
 
 /// The scope of a cooldown that pauses everything.
 pub(super) const WHOLE_ACCOUNT: &str = "account";
@@ -255,13 +255,10 @@ impl Books {
         (scope.to_owned(), pause)
     }
 
-    /// How much of its limits on response time `plan` finds used, with the round trips counted; 1 is all.
-    pub(super) fn strain(&self, plan: &Plan, policy: &dyn Policy, now: DateTime<Utc>) -> f64 {
-        let used = charges(plan, policy).filter(|(throttle, _)| throttle.is_response_time).map(|(throttle, _)| {
-            let (allowance, counted) = self.throttles.standing(throttle, Some(WHOLE_TIME.into()), Priority::Job, now);
-            counted as f64 / allowance.max(1) as f64
-        });
-        used.fold(0.0, f64::max)
+    /// The nearest of the limits on response time that `plan` falls under.
+    pub(super) fn strain(&self, plan: &Plan, policy: &dyn Policy, now: DateTime<Utc>) -> Option<Strain> {
+        let strains = charges(plan, policy).filter_map(|(throttle, _)| self.throttles.strain(throttle, now));
+        strains.max_by(|a, b| a.used.total_cmp(&b.used))
     }
 
     /// Counts an unpaced read of `actor`, unless it has had its share of those: a tenth of the limit a window.

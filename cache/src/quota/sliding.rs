@@ -46,6 +46,16 @@ impl SlidingSum {
         self.slots.iter().filter(|slot| slot.expires > time).fold(0, |sum, slot| sum.saturating_add(slot.amount))
     }
 
+    /// The most that can be added each second from now on without the sum ever passing `level`.
+    pub(super) fn lasting_rate(&self, level: u64, now: DateTime<Utc>) -> f64 {
+        let mut counted = 0u64;
+        let until_each_expiry = self.slots.iter().rev().take_while(|slot| slot.expires > now).map(|slot| {
+            counted = counted.saturating_add(slot.amount);
+            level.saturating_sub(counted) as f64 / slot.expires.since(now).as_secs_f64()
+        });
+        until_each_expiry.fold(level as f64 / self.span.as_secs_f64(), f64::min)
+    }
+
     /// When the sum will have fallen to `level`; `None` if it is there already.
     pub(super) fn falls_to(&self, level: u64, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
         let mut newer = 0u64;
@@ -60,6 +70,13 @@ impl SlidingSum {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn after_a_burst_the_lasting_rate_spreads_what_is_left_until_it_expires() {
+        let (mut sum, at) = (SlidingSum::new(Duration::from_secs(60)), |s| DateTime::from_timestamp_secs(s).unwrap());
+        sum.add(35, at(0));
+        assert_eq!([10, 50, 61].map(|now| sum.lasting_rate(60, at(now))), [0.5, 1.0, 1.0]);
+    }
 
     #[test]
     fn admitting_by_the_sum_never_passes_the_allowance_in_any_span() {

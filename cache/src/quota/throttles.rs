@@ -34,6 +34,15 @@ struct Unanswered {
     millis_each: u64,
 }
 
+/// How near an account is to a limit on response time.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Strain {
+    /// How much of it is used; 1 is all.
+    pub(crate) used: f64,
+    /// How many seconds of response time a second can go on being used.
+    pub(crate) lasting: f64,
+}
+
 /// A counter, with its throttle's name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedCounter {
@@ -77,6 +86,13 @@ impl Throttles {
         now: DateTime<Utc>,
     ) -> (u64, u64) {
         (allowance(throttle, priority), self.counters.get(&(throttle.name, key)).map_or(0, |sum| sum.total(now)))
+    }
+
+    /// How `throttle`, which is on response time, stands with the round trips counted.
+    pub(super) fn strain(&self, throttle: &Throttle, now: DateTime<Utc>) -> Option<Strain> {
+        let (sum, most) =
+            (self.counters.get(&(throttle.name, Some(WHOLE_TIME.into())))?, allowance(throttle, Priority::Job));
+        Some(Strain { used: sum.total(now) as f64 / most.max(1) as f64, lasting: sum.lasting_rate(most, now) / 1000.0 })
     }
 
     /// When `charge` fits under `throttle`; `None` if it does now.

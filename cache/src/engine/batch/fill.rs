@@ -94,11 +94,16 @@ impl<'a> Batch<'a> {
 }
 
 /// The queries that are not paced, in order of arrival, and the waiting polls that ride along for free.
-pub(super) fn ready(waiting: &mut Waiting, rules: &BatchRules, workable_roots: usize) -> Vec<Member> {
+pub(super) fn ready(
+    waiting: &mut Waiting,
+    rules: &BatchRules,
+    takes_riders: bool,
+    workable_roots: usize,
+) -> Vec<Member> {
     let mut batch = Batch::new(rules, workable_roots);
     let ids = waiting.ready.keys().copied().collect();
     batch.take(&mut waiting.ready, ids, true);
-    if rules.riders_are_free {
+    if takes_riders {
         let ids = in_turn(&waiting.paced);
         batch.take(&mut waiting.paced, ids, false);
     }

@@ -12,7 +12,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use forgegate_core::provider::{BatchRules, Load};
 use forgegate_core::transport::Request;
-use forgegate_core::{Priority, TimeExt};
+use forgegate_core::{LimitKind, Priority, RateLimitError, TimeExt};
 use forgegate_graphql::Operation;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
@@ -26,10 +26,10 @@ use crate::quota::Turn;
 
 /// How long queries gather while another of their credential is in flight.
 const GATHER: Duration = Duration::from_millis(50);
-/// Every request takes response time, however little it asks. Once this much of a limit on that is used, queries gather
-/// for longer, up to `LONGEST_GATHER` when all is.
-const STRAINED: f64 = 0.25;
+/// Every request takes response time, however little it asks. Near a limit on that, queries gather for up to this long.
 const LONGEST_GATHER: Duration = Duration::from_millis(1500);
+/// The longest gap that such a limit puts between two batches of polls.
+const LONGEST_REST: Duration = Duration::from_secs(5);
 
 pub(super) type Pools = HashMap<Key, Arc<Pool>>;
 
@@ -49,6 +49,9 @@ struct Waiting {
     /// Why the paced ones wait, while they do.
     hold: Option<Hold>,
     in_flight: usize,
+    /// When the last batch of polls left, and how long the last one to come back took.
+    polled_at: DateTime<Utc>,
+    poll_time: Duration,
 }
 
 struct Member {
@@ -182,7 +185,7 @@ impl Inner {
                     turn.set(None);
                     let members = {
                         let mut waiting = pool.state.lock();
-                        waiting.hold = None;
+                        (waiting.hold, waiting.polled_at) = (None, self.clock.now());
                         fill::paced(&mut waiting, &rules, self.workable_size.roots(self.clock.now()))
                     };
                     self.launch(&pool, members, Some(granted));
@@ -196,13 +199,16 @@ impl Inner {
     fn next(&self, key: &Key, pool: &Pool, rules: &BatchRules) -> Next {
         let (mut pools, mut waiting, now) = (self.pools.lock(), pool.state.lock(), self.clock.now());
         if let Some(first) = waiting.ready.values().next() {
-            let gathered_at = first.joined_at.plus(match first.flight.account.strain(&first.flight.request.plan) {
-                strain @ STRAINED.. => LONGEST_GATHER.mul_f64(strain.min(1.0)),
-                _ if waiting.in_flight > 0 => GATHER,
-                _ => Duration::ZERO,
+            let strain = first.flight.account.strain(&first.flight.request.plan);
+            let gathered_at = first.joined_at.plus(match strain {
+                Some(strain) => LONGEST_GATHER.mul_f64(strain.used.min(1.0)),
+                None if waiting.in_flight > 0 => GATHER,
+                None => Duration::ZERO,
             });
+            // Riders cost no points, but they do take time.
+            let takes_riders = rules.riders_are_free && strain.is_none_or(|strain| strain.used < 0.5);
             return match gathered_at <= now {
-                true => Next::Send(fill::ready(&mut waiting, rules, self.workable_size.roots(now))),
+                true => Next::Send(fill::ready(&mut waiting, rules, takes_riders, self.workable_size.roots(now))),
                 false => Next::Gather(gathered_at),
             };
         }
@@ -225,6 +231,23 @@ impl Inner {
                 waiting.paced.values().for_each(|member| member.hold(&hold));
             }
         };
+        // Polls that used up the response time in a burst would leave a minute in which nothing can be asked.
+        if let Some(strain) = flight.account.strain(&flight.request.plan) {
+            let ends = {
+                let waiting = pool.state.lock();
+                let rest = Duration::try_from_secs_f64(waiting.poll_time.as_secs_f64() / strain.lasting);
+                waiting.polled_at.plus(rest.map_or(LONGEST_REST, |rest| rest.min(LONGEST_REST)))
+            };
+            let rest = ends.since(self.clock.now());
+            if let Some(cost) = flight.request.plan.costs.first().filter(|_| !rest.is_zero()) {
+                let limit =
+                    RateLimitError::builder().resource(&cost.resource).kind(LimitKind::Secondary).reset_at(ends);
+                on_wait(
+                    limit.retry_after(rest).reason("polls are paced to keep under the limit on response time").build(),
+                );
+                self.clock.sleep_until(ends).await;
+            }
+        }
         flight.account.pace_turn(&flight.request.plan, priority, &flight.actor, on_wait).await
     }
 
@@ -232,7 +255,11 @@ impl Inner {
         pool.state.lock().in_flight += 1;
         let (engine, in_flight) = (self.clone(), InFlight(pool.clone()));
         self.tasks.spawn(async move {
+            let (is_paced, left_at) = (turn.is_some(), engine.clock.now());
             engine.send_batch(members, turn).await;
+            if is_paced {
+                in_flight.0.state.lock().poll_time = engine.clock.now().since(left_at);
+            }
             drop(in_flight);
         });
     }

@@ -1,0 +1,130 @@
+//! One simulated GitHub, with a gateway and an nginx in front of it.
+
+use std::fs;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use forgegate::Clock;
+use forgegate_testkit::github::{GitHub, World};
+use forgegate_testkit::{Server, Simulator};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::json;
+use tempfile::TempDir;
+
+use crate::load;
+
+pub(crate) const PULLS: u64 = 200;
+const REPLY_BYTES: usize = 20_000;
+const UNLIMITED: u64 = 1_000_000_000;
+
+pub(crate) struct Stage {
+    /// The API's root at each of the three.
+    pub(crate) upstream: String,
+    pub(crate) gateway: String,
+    pub(crate) nginx: String,
+    github: Simulator<GitHub>,
+    /// The gateway first.
+    processes: Vec<Child>,
+    directory: TempDir,
+    _server: Server,
+}
+
+impl Stage {
+    pub(crate) async fn start() -> Self {
+        let mut github = GitHub::new(World::new(Clock::system()));
+        github.world.add_repo("octo/app").add_pulls(PULLS);
+        (github.limits.core, github.limits.rest_points_per_minute) = (UNLIMITED, UNLIMITED);
+        let github = github.start();
+        let server = github.serve().await.unwrap();
+        let upstream = server.url().as_str().trim_end_matches('/').to_owned();
+        let bare = load::client().get(format!("{upstream}/repos/octo/app/pulls/1")).send().await.unwrap();
+        let padding = "x".repeat(REPLY_BYTES - bare.bytes().await.unwrap().len());
+        (1..=PULLS)
+            .for_each(|number| github.state().world.item_mut("octo/app", number).unwrap().body.clone_from(&padding));
+
+        let directory = tempfile::tempdir_in("/tmp").unwrap();
+        // nginx's workers run as another user.
+        fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o755)).unwrap();
+        let addresses = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap());
+        let [gateway, nginx] = addresses.map(|address| format!("http://{address}/github"));
+        let mut stage = Self { upstream, gateway, nginx, github, processes: Vec::new(), directory, _server: server };
+        stage.start_gateway(addresses[0]);
+        stage.start_nginx(addresses[1]);
+        for address in addresses {
+            let is_up = |_| {
+                std::thread::sleep(Duration::from_millis(100));
+                TcpStream::connect(address).is_ok()
+            };
+            assert!((0..100).any(is_up), "nothing listens on {address}");
+        }
+        stage
+    }
+
+    fn start_gateway(&mut self, address: SocketAddr) {
+        let limits = json!({ "rest_points_per_minute": UNLIMITED, "response_seconds_per_minute": UNLIMITED });
+        let class_ttls = json!({ "metadata": "1h", "checks": "1h" });
+        let github =
+            json!({ "base_url": self.upstream, "limits": limits, "class_ttls": class_ttls, "cache_mib": 1024 });
+        let config =
+            json!({ "listen": address, "state_dir": self.path().join("state"), "upstreams": { "github": github } });
+        fs::write(self.path().join("config.yaml"), config.to_string()).unwrap();
+        let gateway = self.forgegate(&["serve"]).stderr(Stdio::null()).spawn().unwrap();
+        self.processes.push(gateway);
+    }
+
+    fn start_nginx(&mut self, address: SocketAddr) {
+        let upstream = &self.upstream;
+        let config = format!(
+            "daemon off; worker_processes auto; pid nginx.pid; events {{}}
+            http {{
+                access_log off; sendfile on; tcp_nopush on; keepalive_requests 100000000; open_file_cache max=1000;
+                client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path cgi; uwsgi_temp_path cgi; scgi_temp_path cgi;
+                proxy_cache_path cache keys_zone=api:8m;
+                server {{
+                    listen {address} reuseport;
+                    location /github/ {{
+                        proxy_pass {upstream}/; proxy_cache api; proxy_cache_valid 200 1h;
+                        proxy_cache_key $http_authorization$http_accept$request_uri; proxy_ignore_headers Cache-Control Vary;
+                    }}
+                }}
+            }}"
+        );
+        fs::write(self.path().join("nginx.conf"), config).unwrap();
+        let nginx =
+            Command::new("nginx").args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(self.path()).spawn().unwrap();
+        self.processes.push(nginx);
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.directory.path()
+    }
+
+    pub(crate) fn forgegate(&self, arguments: &[&str]) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_forgegate"));
+        command.env("HOME", self.path()).env("FORGEGATE_CONFIG", self.path().join("config.yaml")).args(arguments);
+        command
+    }
+
+    pub(crate) fn upstream_calls(&self) -> u64 {
+        self.github.totals().calls
+    }
+
+    /// The most bytes that the gateway has had resident.
+    pub(crate) fn peak_memory(&self) -> u64 {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.processes[0].id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        1024 * line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        for process in &mut self.processes {
+            kill_process(Pid::from_child(process), Signal::TERM).unwrap();
+            process.wait().unwrap();
+        }
+    }
+}
