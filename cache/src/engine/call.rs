@@ -85,9 +85,14 @@ impl<'a> Call<'a> {
     }
 
     pub(super) async fn answer(&mut self, request: &mut Request) -> Result<Served> {
-        if let Some(entry) = self.fresh_entry() {
-            return Ok(self.cached(entry, None));
+        match self.fresh_entry() {
+            Some(entry) => Ok(self.cached(entry, None)),
+            // Boxed, since every hit would else copy its large state.
+            None => Box::pin(self.fetch(request)).await,
         }
+    }
+
+    async fn fetch(&mut self, request: &mut Request) -> Result<Served> {
         let (arrival, mut sharing) = (self.engine.fence.stamp(), Sharing::Any);
         loop {
             let (mut seat, has_joined) = match self.board(request, sharing)? {

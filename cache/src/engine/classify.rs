@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 
 use forgegate_core::Result;
 use forgegate_core::provider::{Access, Dialect, Plan};
-use forgegate_core::transport::Request;
+use forgegate_core::transport::{HeaderName, Request, header};
 use sha2::{Digest, Sha256};
 
 use super::Settings;
@@ -15,7 +15,8 @@ use crate::lru::Lru;
 pub(super) type Key = [u8; 32];
 
 /// A read with one of these wants a part of the answer, or an answer that depends on what the caller holds.
-const UNCACHEABLE_HEADERS: [&str; 4] = ["range", "if-range", "if-match", "if-unmodified-since"];
+static UNCACHEABLE_HEADERS: [HeaderName; 4] =
+    [header::RANGE, header::IF_RANGE, header::IF_MATCH, header::IF_UNMODIFIED_SINCE];
 
 #[derive(Debug)]
 pub(super) struct Classified {
@@ -46,6 +47,8 @@ impl Classified {
 
 pub(super) struct Classifier {
     dialect: Arc<dyn Dialect>,
+    /// The headers that tell requests apart.
+    key_headers: Vec<HeaderName>,
     known: Lru<Key, Arc<Classified>>,
 }
 
@@ -53,14 +56,16 @@ impl Classifier {
     pub(super) fn new(dialect: Arc<dyn Dialect>, bytes: u64) -> Self {
         let weigh =
             |_: &Key, known: &Arc<Classified>| 1024 + known.plan.operation.as_ref().map_or(0, |op| op.footprint());
-        Self { dialect, known: Lru::new(bytes, weigh) }
+        let names = dialect.credential_places().headers.iter().chain(dialect.key_headers());
+        let key_headers = names.filter_map(|name| name.parse().ok()).chain([header::CONTENT_TYPE]).collect();
+        Self { dialect, key_headers, known: Lru::new(bytes, weigh) }
     }
 
     pub(super) fn classify(&self, request: &Request, settings: &Settings) -> Result<Arc<Classified>> {
         let body = request
             .body
             .as_bytes()
-            .filter(|_| !UNCACHEABLE_HEADERS.iter().any(|name| request.headers.contains_key(*name)));
+            .filter(|_| !UNCACHEABLE_HEADERS.iter().any(|name| request.headers.contains_key(name)));
         let sender = self.hash_sender(request);
         let literal = body.map(|body| finish(&sender, [request.url.as_str().as_bytes(), body]));
         if let Some(known) = literal.and_then(|literal| self.known.get(&literal)) {
@@ -108,10 +113,9 @@ impl Classifier {
         let mut hasher = Sha256::new();
         add(&mut hasher, request.method.as_str().as_bytes());
         add(&mut hasher, request.account.as_deref().unwrap_or_default().as_bytes());
-        let names = self.dialect.credential_places().headers.iter().chain(self.dialect.key_headers());
-        for name in names.chain(&["content-type"]) {
-            for value in request.headers.get_all(*name) {
-                add(&mut hasher, name.as_bytes());
+        for name in &self.key_headers {
+            for value in request.headers.get_all(name) {
+                add(&mut hasher, name.as_ref());
                 add(&mut hasher, value.as_bytes());
             }
         }

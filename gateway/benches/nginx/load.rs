@@ -62,7 +62,7 @@ impl Load {
             };
             request.send().await.unwrap().error_for_status().unwrap().bytes().await.unwrap();
         };
-        stream::iter(&self.requests).for_each_concurrent(8, |request| send(request)).await;
+        stream::iter(&self.requests).for_each_concurrent(8, send).await;
     }
 
     /// Three seconds from one thread, over 64 connections.

@@ -46,7 +46,7 @@ impl Dispatcher {
         };
         match target {
             Some(target) => self.proxy.forward(door, target, request, &self.queueing, &self.credits).await,
-            None => Ok(self.routes.clone().oneshot(request).await.into_response()),
+            None => Ok(Box::pin(self.routes.clone().oneshot(request)).await.into_response()),
         }
     }
 }

@@ -48,7 +48,7 @@ impl Buffers {
         if incoming.size_hint().lower() > LONGEST_BUFFERED as u64 {
             return Ok((Body::stream(chunks(incoming)), None));
         }
-        timeout(PATIENCE, self.buffer(incoming)).await.unwrap_or_else(|_| {
+        Box::pin(timeout(PATIENCE, self.buffer(incoming))).await.unwrap_or_else(|_| {
             let message = format!("the request's body did not arrive within {} s", PATIENCE.as_secs());
             Err(Refusal::new(ErrorKind::InvalidInput, message).with_status(StatusCode::REQUEST_TIMEOUT))
         })

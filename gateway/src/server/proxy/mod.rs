@@ -92,7 +92,7 @@ impl Proxy {
         };
         let mut reply = reply.map_err(|error| refusal(error, keeps_failures))?;
         if let Some(job) = maker {
-            credits.note(job, &reply).await;
+            Box::pin(credits.note(job, &reply)).await;
         }
 
         if is_socket && let Some(location) = reply.header(header::LOCATION.as_str()) {

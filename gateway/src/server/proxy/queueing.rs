@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use forgegate::queue::{ClientWrite, Queue, QueuedWrite, Relayed, WriteState};
 use forgegate::transport::{Reply, Request, Response};
-use forgegate::{Context, Engine, Forgegate, Result, protocol};
+use forgegate::{Context, Engine, Forgegate, Result, Upstream, protocol};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use serde_json::{Value, json};
 
@@ -48,6 +48,18 @@ impl Queueing {
         if !wish.is_async && (request.method.is_safe() || !self.forgegate.queue_config().names_actor(context.actor())) {
             return engine.relay(context, request, link_base).await;
         }
+        // Boxed, since every read would else copy its large state.
+        Box::pin(self.relay_or_queue(upstream, context, request, link_base, wish)).await
+    }
+
+    async fn relay_or_queue(
+        &self,
+        upstream: &Upstream,
+        context: &Context,
+        request: Request,
+        link_base: &str,
+        wish: Wish,
+    ) -> Result<Response> {
         let is_graphql = request.url.path().trim_end_matches('/').ends_with("/graphql");
         let write = ClientWrite::new(request, link_base).with_metadata(wish.metadata);
         let write = if wish.is_async { write } else { write.from_unaware_client() };

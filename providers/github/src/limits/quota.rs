@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use chrono::DateTime;
 use forgegate_core::RateLimitInfo;
 use forgegate_core::provider::{Plan, Reading, headers};
-use forgegate_core::transport::{HeaderMap, HeaderValue, Reply};
+use forgegate_core::transport::{HeaderMap, HeaderName, HeaderValue, Reply};
 use serde::Deserialize;
 
 const LIMIT: &str = "x-ratelimit-limit";
@@ -66,11 +66,14 @@ pub(crate) fn reported(reply: &Reply) -> Option<Vec<Reading>> {
 pub(crate) fn write_quota(quota: &RateLimitInfo, headers: &mut HeaderMap) {
     let used = quota.limit.zip(quota.remaining).map(|(limit, remaining)| limit.saturating_sub(remaining));
     let values = [
-        (LIMIT, quota.limit.map(HeaderValue::from)),
-        (REMAINING, quota.remaining.map(HeaderValue::from)),
-        (USED, used.map(HeaderValue::from)),
-        (RESET, quota.reset_at.map(|time| time.timestamp().into())),
-        (RESOURCE, quota.limit.or(quota.remaining).and_then(|_| quota.resource.parse().ok())),
+        (const { HeaderName::from_static(LIMIT) }, quota.limit.map(HeaderValue::from)),
+        (const { HeaderName::from_static(REMAINING) }, quota.remaining.map(HeaderValue::from)),
+        (const { HeaderName::from_static(USED) }, used.map(HeaderValue::from)),
+        (const { HeaderName::from_static(RESET) }, quota.reset_at.map(|time| time.timestamp().into())),
+        (
+            const { HeaderName::from_static(RESOURCE) },
+            quota.limit.or(quota.remaining).and_then(|_| quota.resource.parse().ok()),
+        ),
     ];
     for (name, value) in values {
         match value {
