@@ -150,6 +150,19 @@ impl Gateway {
         json_of(reply.error_for_status().unwrap()).await
     }
 
+    /// The first answer of the route `path` that `is_wanted`.
+    pub(crate) async fn api_once(&self, path: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
+        let deadline = Instant::now() + PATIENCE;
+        loop {
+            let answer = self.api(path).await;
+            if is_wanted(&answer) {
+                return answer;
+            }
+            assert!(Instant::now() < deadline, "{path} stays at {answer:#}");
+            sleep(Duration::from_millis(20)).await;
+        }
+    }
+
     /// Sends `head`, a request line and headers, to the port exactly as given, and returns the whole reply.
     pub(crate) async fn raw(&self, head: &str) -> String {
         exchange(TcpStream::connect(&self.address).await.unwrap(), head).await

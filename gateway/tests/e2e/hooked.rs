@@ -1,10 +1,7 @@
 //! A gateway that takes the webhooks of a simulated GitHub.
 
-use std::time::{Duration, Instant};
-
 use forgegate_testkit::github::{Repo, webhook_headers};
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
 use crate::forge::Forge;
 use crate::harness::{Gateway, TOKEN};
@@ -93,15 +90,7 @@ impl Hooked {
 
     /// The first answer of the route `path` that `is_wanted`.
     pub(crate) async fn api_once(&self, path: &str, is_wanted: impl Fn(&Value) -> bool) -> Value {
-        let deadline = Instant::now() + Duration::from_secs(60);
-        loop {
-            let answer = self.gateway.api(path).await;
-            if is_wanted(&answer) {
-                return answer;
-            }
-            assert!(Instant::now() < deadline, "{path} stays at {answer:#}");
-            sleep(Duration::from_millis(20)).await;
-        }
+        self.gateway.api_once(path, is_wanted).await
     }
 }
 

@@ -8,6 +8,7 @@ mod crash;
 mod faults;
 mod forge;
 mod gh;
+mod gitea;
 mod gitlab;
 mod harness;
 mod hooked;
