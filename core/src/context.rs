@@ -94,6 +94,7 @@ pub struct Context {
     priority: Option<Priority>,
     max_wait: Duration,
     max_age: MaxAge,
+    batch_window: Duration,
     stale_if_error: Option<Duration>,
     idempotency_key: Option<Arc<str>>,
 }
@@ -112,6 +113,7 @@ impl Context {
             priority: None,
             max_wait: Duration::from_secs(10),
             max_age: MaxAge::Ttl,
+            batch_window: Duration::ZERO,
             stale_if_error: None,
             idempotency_key: None,
         }
@@ -133,6 +135,13 @@ impl Context {
     #[must_use]
     pub fn with_max_age(self, max_age: MaxAge) -> Self {
         Self { max_age, ..self }
+    }
+
+    /// Lets a query wait for others to share its request, until none has come for this long or ten times that has
+    /// passed. It suits a caller that is about to make many. It has no effect through a gateway.
+    #[must_use]
+    pub fn with_batch_window(self, batch_window: Duration) -> Self {
+        Self { batch_window, ..self }
     }
 
     /// Accepts an answer up to this far past its TTL, marked as expired, when the provider is limited or down.
@@ -172,6 +181,11 @@ impl Context {
     /// How old a cached answer may be.
     pub fn max_age(&self) -> MaxAge {
         self.max_age
+    }
+
+    /// How long a query waits for the next that could share its request.
+    pub fn batch_window(&self) -> Duration {
+        self.batch_window
     }
 
     /// How far past its TTL an answer may be when the provider is limited or down.

@@ -20,6 +20,14 @@ pub(crate) struct Status {
     pub(crate) usage: Usage,
 }
 
+/// `POST /api/tickets`
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Tickets {
+    pub(crate) ticket: String,
+    pub(crate) launch_ticket: String,
+}
+
 /// `GET /api/calls`
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Calls {

@@ -152,6 +152,11 @@ impl Engine {
         &self.0.settings
     }
 
+    /// A number that grows whenever a write or a webhook outdates anything, for a view that then reads again.
+    pub fn invalidation_count(&self) -> u64 {
+        self.0.fence.stamp()
+    }
+
     /// Refuses what has not been sent, now and from here on, and waits for what has. The cache still answers.
     pub async fn drain(&self) {
         self.0.stopping.cancel();

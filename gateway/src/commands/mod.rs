@@ -1,8 +1,10 @@
 //! The command line. Each command has a file, with its arguments and its `execute`.
 
+mod demo;
 mod events;
 mod jobs;
 mod log;
+mod open;
 mod prs;
 mod queue;
 mod run;
@@ -41,6 +43,10 @@ enum Command {
     Start,
     /// Stop the gateway, once its requests have finished
     Stop,
+    /// Open the dashboard, signed in, and print its link
+    Open(open::Args),
+    /// Try the dashboard on a simulated GitHub with a busy fleet; it needs no account
+    Demo(demo::Args),
     /// Show the budgets, who is spending them, and the calls saved
     Status(status::Args),
     /// Show the latest calls
@@ -59,19 +65,21 @@ enum Command {
 
 impl Cli {
     pub(crate) fn execute(self) -> Result<ExitCode> {
-        let setup = &Setup::load(self.config.as_deref())?;
+        let setup = || Setup::load(self.config.as_deref());
         match self.command {
-            Command::Run(args) => run::execute(setup, args),
-            Command::Serve(args) => serve::execute(setup, *args),
-            Command::Start => start::execute(setup),
-            Command::Stop => block_on(stop::execute(setup)),
-            Command::Status(args) => block_on(status::execute(setup, args)),
-            Command::Log(args) => block_on(log::execute(setup, args)),
-            Command::Queue(args) => block_on(queue::execute(setup, args)),
-            Command::Prs(args) => block_on(prs::execute(setup, args)),
-            Command::Wait(args) => block_on(wait::execute(setup, args)),
-            Command::Events(args) => block_on(events::execute(setup, args)),
-            Command::Jobs(args) => block_on(jobs::execute(setup, args)),
+            Command::Run(args) => run::execute(&setup()?, args),
+            Command::Serve(args) => serve::execute(&setup()?, *args),
+            Command::Start => start::execute(&setup()?),
+            Command::Stop => block_on(stop::execute(&setup()?)),
+            Command::Open(args) => block_on(open::execute(&setup()?, args)),
+            Command::Demo(args) => block_on(demo::execute(&args)),
+            Command::Status(args) => block_on(status::execute(&setup()?, args)),
+            Command::Log(args) => block_on(log::execute(&setup()?, args)),
+            Command::Queue(args) => block_on(queue::execute(&setup()?, args)),
+            Command::Prs(args) => block_on(prs::execute(&setup()?, args)),
+            Command::Wait(args) => block_on(wait::execute(&setup()?, args)),
+            Command::Events(args) => block_on(events::execute(&setup()?, args)),
+            Command::Jobs(args) => block_on(jobs::execute(&setup()?, args)),
         }
     }
 

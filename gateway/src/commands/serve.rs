@@ -31,7 +31,7 @@ pub(super) fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
     let safe = Targets::new().with_default(Level::WARN).with_target("forgegate", Level::TRACE);
     tracing_subscriber::registry().with(args.log).with(safe).with(lines).try_init()?;
     let runtime = tokio::runtime::Runtime::new()?;
-    let served = runtime.block_on(server::serve(setup));
+    let served = runtime.block_on(server::serve(setup, None));
     // A name lookup that hangs must not keep a stopped gateway alive.
     runtime.shutdown_background();
     served.map(|()| ExitCode::SUCCESS)

@@ -20,7 +20,7 @@ pub(super) fn execute(setup: &Setup) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn ensure_running(setup: &Setup) -> Result<Running> {
+pub(super) fn ensure_running(setup: &Setup) -> Result<Running> {
     let state = &setup.state;
     // Of many that start at once, one launches the gateway and the others find it.
     let _turn = poll(|| state.try_lock("start.lock"))?;

@@ -1,6 +1,8 @@
 //! The gateway, from taking its port to its last reply.
 
 mod connections;
+mod dashboard;
+mod demo;
 mod dispatch;
 mod guard;
 mod hooks;
@@ -16,6 +18,8 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 use connections::Connections;
+use dashboard::Dashboard;
+pub(crate) use demo::Demo;
 use dispatch::Dispatcher;
 use forgegate::queue::Queue;
 use forgegate::{Forgegate, Upstream};
@@ -34,8 +38,8 @@ use crate::wiring;
 pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
 
 /// Serves until SIGTERM, SIGINT or `POST /api/stop`, and then drains. A second signal cuts that short.
-pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()> {
-    let forgegate = Forgegate::from_config(config)?;
+pub(crate) async fn serve(setup @ Setup { config, state }: &Setup, demo: Option<Demo>) -> Result<()> {
+    let forgegate = demo.as_ref().map_or_else(|| Forgegate::from_config(config), |demo| Ok(demo.forgegate.clone()))?;
     let only_gateway = claim(state).await?;
     let store = setup.open_store(forgegate.clock()).await?;
     let port = listen::on_port(config.listen(), "listen").await?;
@@ -67,9 +71,13 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()>
         access_token: AccessToken::create(state)?,
         queue: queue.clone(),
         store: store.clone(),
+        dashboard: Dashboard::new(&forgegate),
+        demo,
         stop: stop.clone(),
     };
     let hook_tasks = hooks.start(setup, &shared)?;
+    let mut dashboard_tasks = shared.demo.as_ref().map(|demo| demo.start(&queue)).unwrap_or_default();
+    dashboard_tasks.spawn(shared.dashboard.budgets.clone().record());
     let connections = Connections::new(Dispatcher::new(config, shared));
     let published = instance.publish(state)?;
     tracing::info!("serving: {instance}");
@@ -80,7 +88,7 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup) -> Result<()>
         () = stop.cancelled() => {}
     }
     published.withdraw();
-    drop((port, socket));
+    drop((port, socket, dashboard_tasks));
     tracing::info!("stopping, once the requests in progress have finished");
     let drain = async {
         // Together, so that a slow caller cannot keep the worker sending until it is cut off in mid-write.

@@ -1,4 +1,4 @@
-use axum::extract::rejection::QueryRejection;
+use axum::extract::rejection::{PathRejection, QueryRejection};
 use axum::response::{IntoResponse, Response};
 use forgegate::{Error, ErrorKind, protocol};
 use http::StatusCode;
@@ -34,6 +34,12 @@ impl From<Error> for Refusal {
 
 impl From<QueryRejection> for Refusal {
     fn from(rejection: QueryRejection) -> Self {
+        Self::new(ErrorKind::InvalidInput, rejection.body_text())
+    }
+}
+
+impl From<PathRejection> for Refusal {
+    fn from(rejection: PathRejection) -> Self {
         Self::new(ErrorKind::InvalidInput, rejection.body_text())
     }
 }

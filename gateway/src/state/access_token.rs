@@ -24,11 +24,16 @@ impl AccessToken {
         if let Some(kept) = Self::read(state).ok().filter(|kept| is_private && is_usable(kept.expose())) {
             return Ok(kept);
         }
+        let token = Self::random()?;
+        replace_file(&state.path().join(FILE), token.expose().as_bytes())?;
+        Ok(token)
+    }
+
+    /// A secret that is kept only in memory.
+    pub(crate) fn random() -> Result<Self> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).context("the system gave no random bytes")?;
-        let token = hex::encode(secret);
-        replace_file(&state.path().join(FILE), token.as_bytes())?;
-        Ok(Self(token.into()))
+        Ok(Self(hex::encode(secret).into()))
     }
 
     pub(crate) fn read(state: &StateDir) -> Result<Self> {
@@ -44,8 +49,11 @@ impl AccessToken {
     /// Whether `headers` hold this token as `Authorization: Bearer`.
     pub(crate) fn is_in(&self, headers: &HeaderMap) -> bool {
         let offered = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
-        offered.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case("bearer") && token.trim().as_bytes().ct_eq(self.expose().as_bytes()).into()
-        })
+        offered.is_some_and(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer") && self.is(token.trim()))
+    }
+
+    /// Whether `offered` is this token. The time that it takes gives nothing away.
+    pub(crate) fn is(&self, offered: &str) -> bool {
+        offered.as_bytes().ct_eq(self.expose().as_bytes()).into()
     }
 }

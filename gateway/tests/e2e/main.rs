@@ -5,6 +5,7 @@
 
 mod clients;
 mod crash;
+mod dashboard;
 mod faults;
 mod forge;
 mod gh;

@@ -37,6 +37,16 @@ async fn queries_that_wait_together_share_a_point_and_are_cached_alone() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_query_with_a_batch_window_waits_for_those_that_follow_it() {
+    let (rig, context) = (Rig::new(), Context::default().with_batch_window(seconds(2)));
+    let first = rig.spawn(&context, gh::view(1));
+    sleep(seconds(1)).await;
+    rig.send(&context, gh::view(2)).await.unwrap();
+    first.await.unwrap().unwrap();
+    assert_eq!(rig.calls(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_lone_query_leaves_at_once_and_unchanged() {
     let (rig, began) = (Rig::new(), Instant::now());
     rig.ask(gh::view(1)).await;

@@ -207,6 +207,12 @@ impl Inner {
             });
             // Riders cost no points, but they do take time.
             let takes_riders = rules.riders_are_free && strain.is_none_or(|strain| strain.used < 0.5);
+            // A caller that is making many queries is given time to finish, unless another caller's is waiting.
+            let newest = waiting.ready.values().next_back().unwrap_or(first).joined_at;
+            let window = waiting.ready.values().map(|member| member.flight.context.batch_window()).min();
+            let window = window.filter(|window| !window.is_zero());
+            let complete_at = window.map(|it| newest.plus(it).min(first.joined_at.plus(it.saturating_mul(10))));
+            let gathered_at = gathered_at.max(complete_at.unwrap_or(gathered_at));
             return match gathered_at <= now {
                 true => Next::Send(fill::ready(&mut waiting, rules, takes_riders, self.workable_size.roots(now))),
                 false => Next::Gather(gathered_at),

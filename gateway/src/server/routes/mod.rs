@@ -4,8 +4,11 @@ mod events;
 mod jobs;
 mod lifecycle;
 mod metrics;
+mod page;
+mod projects;
 mod queue;
 mod repositories;
+mod session;
 mod status;
 
 use std::sync::Arc;
@@ -21,7 +24,7 @@ use forgegate::{ErrorKind, Events, Forgegate, Upstream};
 use http::{StatusCode, header};
 use tokio_util::sync::CancellationToken;
 
-use super::Refusal;
+use super::{Dashboard, Demo, Refusal};
 use crate::state::{AccessToken, Instance};
 
 /// What the routes can reach.
@@ -32,6 +35,8 @@ pub(super) struct Shared {
     pub(super) access_token: AccessToken,
     pub(super) queue: Queue,
     pub(super) store: Arc<dyn Store>,
+    pub(super) dashboard: Dashboard,
+    pub(super) demo: Option<Demo>,
     /// Cancelled when the gateway is to stop.
     pub(super) stop: CancellationToken,
 }
@@ -42,30 +47,44 @@ pub(super) fn router(shared: Shared) -> Router {
     let shared = Arc::new(shared);
     // Routes above the layer need the access token; those below it are open.
     let api = Router::new()
+        .route("/api/budgets", get(page::budgets))
         .route("/api/calls", get(status::calls))
         .route("/api/changes", get(events::changes))
         .route("/api/events", get(events::events))
         .route("/api/jobs", get(jobs::jobs))
         .route("/api/jobs/{id}", get(jobs::job))
+        .route("/api/demo/exhaust", post(page::exhaust))
+        .route("/api/projects", get(projects::list))
+        .route("/api/projects/{name}/issues", get(projects::issues))
+        .route("/api/projects/{name}/live", get(projects::live))
+        .route("/api/projects/{name}/pulls", get(projects::pulls))
+        .route("/api/projects/{name}/pulls/{number}", get(projects::pull))
+        .route("/api/projects/{name}/pulls/{number}/threads", get(projects::threads))
         .route("/api/queue", get(queue::list))
         .route("/api/queue/{id}/cancel", post(queue::cancel))
         .route("/api/queue/{id}/retry", post(queue::retry))
         .route("/api/status", get(status::status))
         .route("/api/stop", post(lifecycle::stop))
+        .route("/api/tickets", post(session::tickets))
+        .route("/api/traffic", get(page::traffic))
         .route_layer(middleware::from_fn_with_state(shared.clone(), require_access_token));
     api.route("/healthz", get(lifecycle::health))
         .route("/api/queue/{id}", get(queue::show))
+        .route("/", get(page::index))
+        .route("/_/{name}", get(page::file))
+        .route("/api/session", post(session::session))
         .route("/metrics", get(metrics::metrics))
         .method_not_allowed_fallback(wrong_method)
         .fallback(no_route)
+        .layer(middleware::map_response(page::confine))
         .with_state(shared)
 }
 
 async fn require_access_token(State(gateway): Gateway, request: Request, next: Next) -> Response {
-    if !gateway.access_token.is_in(request.headers()) {
+    if !gateway.access_token.is_in(request.headers()) && !session::admits(&gateway, &request) {
         return unauthorized();
     }
-    ([(header::CACHE_CONTROL, "no-store")], next.run(request).await).into_response()
+    next.run(request).await
 }
 
 fn unauthorized() -> Response {

@@ -1,0 +1,171 @@
+//! One project's answers, shared by everyone who watches them.
+//!
+//! The engine's cache alone would not make ten tabs cost what one does, since it keeps no errors.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate::{Context, Fetched, Forgegate, MaxAge, Project, Result, TimeExt, Upstream};
+use futures_util::future::join_all;
+use futures_util::{Stream, StreamExt, stream};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::ACTOR;
+use super::reading::{Reading, merged};
+use super::source::Source;
+use super::subject::{Subject, card, whole};
+
+/// How often a watcher looks whether anything is due.
+const TICK: Duration = Duration::from_millis(250);
+/// How soon after a read a write or a limit leads to another. A fleet writes all the time.
+const CHANGE_REST: Duration = Duration::from_secs(3);
+/// It keeps the queries of a screenful of cards in one request, on a busy machine too.
+const BATCH_WINDOW: Duration = Duration::from_millis(200);
+const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// Under a limit, an old answer that is marked as such is better than none.
+const OLDEST_SHOWN: Duration = Duration::from_secs(7 * 24 * 3600);
+/// Past it, those that nobody is reading are forgotten.
+const MOST_KEPT: usize = 512;
+
+pub(in crate::server) struct Board {
+    forgegate: Forgegate,
+    project: Project,
+    source: Source,
+    /// By route. A slot is locked while it is being read, so that other watchers wait for that read.
+    slots: Mutex<HashMap<String, Arc<Slot>>>,
+}
+
+type Slot = tokio::sync::Mutex<Option<Arc<Kept>>>;
+
+struct Kept {
+    reading: Reading,
+    read_at: DateTime<Utc>,
+    due_at: DateTime<Utc>,
+    /// As it was before the read.
+    epoch: Epoch,
+}
+
+/// For each upstream of the project, how often anything was outdated, and which budgets are limited.
+type Epoch = Vec<(u64, Vec<String>)>;
+
+impl Kept {
+    /// How old an answer may be if it is to be read again now; `None` if it is not.
+    ///
+    /// With `is_round`, a neighbour is due. Going along with it keeps a screenful of cards in one request.
+    fn renewal(&self, epoch: &Epoch, is_round: bool, now: DateTime<Utc>) -> Option<MaxAge> {
+        let goes_along = is_round && now.since(self.read_at) > self.due_at.since(now);
+        if now >= self.due_at || goes_along {
+            return Some(self.reading.ttl().map_or(MaxAge::Ttl, |ttl| MaxAge::AtMost(ttl / 3)));
+        }
+        let may_have_changed = *epoch != self.epoch && !self.reading.has_failed();
+        (may_have_changed && now.since(self.read_at) >= CHANGE_REST).then_some(MaxAge::Ttl)
+    }
+}
+
+impl Board {
+    pub(super) fn new(forgegate: &Forgegate, project: &Project) -> Self {
+        let (forgegate, source) = (forgegate.clone(), Source::new(project));
+        Self { forgegate, project: project.clone(), source, slots: Mutex::default() }
+    }
+
+    /// The JSON of `subject`, from the engine.
+    pub(in crate::server) async fn read(&self, subject: &Subject) -> Result<Value> {
+        let reading = subject.read(&self.source, &context()).await;
+        reading.failure().map_or_else(|| Ok(self.json(&reading)), |error| Err(error.clone()))
+    }
+
+    /// A page of the open pull requests, of which the first `enriched` have all their parts.
+    pub(in crate::server) async fn pulls(&self, cursor: Option<String>, enriched: usize) -> Result<Value> {
+        let page = self.source.scm.clone()?.open_pulls_page(&context(), cursor).await?;
+        let context = &context().with_batch_window(BATCH_WINDOW);
+        let pulls = page.value.items.iter().enumerate().map(async |(place, pull)| {
+            let listed = Fetched::new(pull.clone(), page.freshness.clone());
+            if place < enriched {
+                return card(&self.source, context, pull.number, Some(listed)).await;
+            }
+            Ok(whole(listed.map(|pull| merged([json!(pull), json!({ "isEnriched": false })]))))
+        });
+        let pulls = join_all(pulls).await.into_iter().map(|pull| Ok(self.json(&pull?)));
+        let pulls = pulls.collect::<Result<Vec<_>>>()?;
+        let list = page.map(|page| json!({ "pulls": pulls, "next": page.next, "isTruncated": page.is_truncated }));
+        Ok(self.json(&whole(list)))
+    }
+
+    /// Each route with its JSON: once at the start, and again whenever it is read anew. They are read together.
+    pub(in crate::server) fn watch(
+        self: &Arc<Self>,
+        routes: Vec<(String, Subject)>,
+    ) -> impl Stream<Item = (String, Value)> + use<> {
+        let start = (self.clone(), routes, Vec::<Arc<Kept>>::new());
+        let rounds = stream::unfold(start, |(board, routes, shown)| async move {
+            if !shown.is_empty() {
+                tokio::time::sleep(TICK).await;
+            }
+            let (epoch, now) = (board.epoch(), board.now());
+            let is_round = shown.iter().any(|kept| kept.due_at <= now);
+            let reads = routes.iter().map(|(route, subject)| board.kept(route, subject, &epoch, is_round));
+            let latest = join_all(reads).await;
+            let is_news = |place: usize, kept: &Arc<Kept>| {
+                shown
+                    .get(place)
+                    .is_none_or(|old| !Arc::ptr_eq(old, kept) && !old.reading.says_the_same_as(&kept.reading))
+            };
+            let news: Vec<_> = (routes.iter().zip(&latest).enumerate())
+                .filter(|(place, (_, kept))| is_news(*place, kept))
+                .map(|(_, ((route, _), kept))| (route.clone(), kept.reading.json(kept.read_at, board.now())))
+                .collect();
+            (!latest.is_empty()).then(|| (stream::iter(news), (board, routes, latest)))
+        });
+        rounds.flatten()
+    }
+
+    async fn kept(&self, route: &str, subject: &Subject, epoch: &Epoch, is_round: bool) -> Arc<Kept> {
+        let slot = self.slot(route);
+        let mut slot = slot.lock().await;
+        let max_age = match &*slot {
+            None => MaxAge::Ttl,
+            Some(kept) => match kept.renewal(epoch, is_round, self.now()) {
+                Some(max_age) => max_age,
+                None => return kept.clone(),
+            },
+        };
+        let context = context().with_max_age(max_age).with_batch_window(BATCH_WINDOW);
+        let reading = subject.read(&self.source, &context).await;
+        let read_at = self.now();
+        slot.insert(Arc::new(Kept { due_at: reading.due_at(read_at), reading, read_at, epoch: epoch.clone() })).clone()
+    }
+
+    fn slot(&self, route: &str) -> Arc<Slot> {
+        let mut slots = self.slots.lock();
+        if slots.len() >= MOST_KEPT && !slots.contains_key(route) {
+            slots.retain(|_, slot| Arc::strong_count(slot) > 1);
+        }
+        slots.entry(route.to_owned()).or_default().clone()
+    }
+
+    fn epoch(&self) -> Epoch {
+        let upstreams = [self.project.scm_upstream(), self.project.tracker_upstream()];
+        let engines = upstreams.into_iter().flatten().filter_map(Upstream::engine);
+        let limited = |upstream| {
+            let budgets = self.forgegate.quota().status(upstream).into_iter();
+            budgets.filter(|budget| budget.is_limited).map(|budget| budget.resource).collect()
+        };
+        engines.map(|engine| (engine.invalidation_count(), limited(engine.name()))).collect()
+    }
+
+    fn json(&self, reading: &Reading) -> Value {
+        let now = self.now();
+        reading.json(now, now)
+    }
+
+    fn now(&self) -> DateTime<Utc> {
+        self.forgegate.clock().now()
+    }
+}
+
+fn context() -> Context {
+    Context::new(ACTOR).with_max_wait(LONGEST_WAIT).with_stale_if_error(OLDEST_SHOWN)
+}

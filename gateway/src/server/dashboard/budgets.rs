@@ -1,0 +1,123 @@
+//! What was left of each budget over its last window, for the plots.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use forgegate::{Forgegate, Priority, QuotaStatus, TimeExt};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+
+use super::reading::merged;
+
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(2);
+/// With more, they are thinned out.
+const MOST_SAMPLES: usize = 240;
+/// A gateway may see thousands of credentials. Those that are worst off are shown.
+const MOST_BUDGETS: usize = 48;
+
+type Name = (String, String, String);
+type Samples = VecDeque<(DateTime<Utc>, u64)>;
+
+#[derive(Clone)]
+pub(in crate::server) struct Budgets {
+    forgegate: Forgegate,
+    history: Arc<Mutex<HashMap<Name, Samples>>>,
+}
+
+impl Budgets {
+    pub(super) fn new(forgegate: &Forgegate) -> Self {
+        Self { forgegate: forgegate.clone(), history: Arc::default() }
+    }
+
+    /// Takes samples until it is dropped.
+    pub(in crate::server) async fn record(self) {
+        loop {
+            self.sample();
+            tokio::time::sleep(SAMPLE_INTERVAL).await;
+        }
+    }
+
+    fn sample(&self) {
+        let (quotas, now) = (self.worst_off(), self.forgegate.clock().now());
+        let mut history = self.history.lock();
+        let sampled = quotas.iter().map(|quota| {
+            let mut samples = history.remove(&name(quota)).unwrap_or_default();
+            add(&mut samples, quota.info.remaining, self.window(quota), now);
+            (name(quota), samples)
+        });
+        *history = sampled.collect();
+    }
+
+    /// The answer of `GET /api/budgets`.
+    pub(in crate::server) fn json(&self) -> Value {
+        let mut quotas = self.worst_off();
+        quotas.sort_by_cached_key(name);
+        let history = self.history.lock();
+        let budgets = quotas.iter().map(|quota| {
+            let samples = history.get(&name(quota)).into_iter().flatten();
+            let reserves = quota.info.limit.map(|limit| {
+                let stopping = [Priority::Background, Priority::Interactive, Priority::Job];
+                Value::from_iter(stopping.map(|priority| (priority.as_str(), priority.reserve(limit))))
+            });
+            let plot = json!({
+                "windowSeconds": self.window(quota).as_secs(),
+                "reserves": reserves,
+                "history": samples.map(|(at, remaining)| (at.timestamp_millis(), remaining)).collect::<Vec<_>>(),
+            });
+            merged([json!(quota), plot])
+        });
+        json!({ "now": self.forgegate.clock().now(), "budgets": budgets.collect::<Vec<_>>() })
+    }
+
+    fn worst_off(&self) -> Vec<QuotaStatus> {
+        let mut quotas = self.forgegate.quota().quotas();
+        quotas.sort_by_cached_key(|QuotaStatus { info, .. }| {
+            let share =
+                info.remaining.zip(info.limit).and_then(|(left, all)| left.saturating_mul(100).checked_div(all));
+            (!info.is_limited, share.unwrap_or(100))
+        });
+        quotas.truncate(MOST_BUDGETS);
+        quotas
+    }
+
+    fn window(&self, quota: &QuotaStatus) -> Duration {
+        let upstream = self.forgegate.upstream(&quota.upstream);
+        upstream.map_or(Duration::ZERO, |upstream| upstream.dialect().budget(&quota.info.resource).window)
+    }
+}
+
+fn name(quota: &QuotaStatus) -> Name {
+    (quota.upstream.clone(), quota.account.clone(), quota.info.resource.clone())
+}
+
+fn add(samples: &mut Samples, remaining: Option<u64>, window: Duration, now: DateTime<Utc>) {
+    samples.retain(|(at, _)| now.since(*at) <= window);
+    if samples.len() >= MOST_SAMPLES {
+        let (spacing, mut next) = (window / (MOST_SAMPLES as u32 / 2), DateTime::<Utc>::MIN_UTC);
+        samples.retain(|(at, _)| {
+            let is_kept = *at >= next;
+            next = if is_kept { at.plus(spacing) } else { next };
+            is_kept
+        });
+    }
+    samples.extend(remaining.map(|remaining| (now, remaining)));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_samples_are_bounded_and_span_the_window() {
+        let (mut samples, window, mut now) = (Samples::new(), Duration::from_secs(3600), DateTime::UNIX_EPOCH);
+        for left in (0..5000).rev() {
+            now = now.plus(SAMPLE_INTERVAL);
+            add(&mut samples, Some(left), window, now);
+            assert!(samples.len() <= MOST_SAMPLES);
+        }
+        assert!((3500..=3600).contains(&now.since(samples[0].0).as_secs()));
+        assert_eq!(samples.back(), Some(&(now, 0)));
+    }
+}

@@ -1,0 +1,85 @@
+//! Agents that call the engine as gh does through the proxy.
+
+use std::time::Duration;
+
+use forgegate::queue::Queue;
+use forgegate::transport::{Method, Request};
+use forgegate::{Context, MaxAge, Priority, Result};
+use serde_json::json;
+use tokio::task::JoinSet;
+use tokio::time::sleep;
+
+use super::world::{advance, busy_pull};
+use super::{Demo, PROJECT, REPO, UPSTREAM};
+
+const AGENTS: u64 = 40;
+const PROXY_MAX_AGE: MaxAge = MaxAge::Preferably(Duration::from_secs(5));
+
+const CHECKS: &str = r#"query PullRequestStatusChecks($number: Int!) { repository(owner: "octo", name: "app") {
+    pullRequest(number: $number) { commits(last: 1) { nodes { commit { statusCheckRollup { state } } } } } } }"#;
+const VIEW: &str = r#"query PullRequestByNumber($number: Int!) { repository(owner: "octo", name: "app") {
+    pullRequest(number: $number) { title state reviewDecision headRefOid } } }"#;
+
+impl Demo {
+    /// Starts the fleet, and the clockwork that moves the world on.
+    pub(in crate::server) fn start(&self, queue: &Queue) -> JoinSet<()> {
+        let mut all = JoinSet::new();
+        let (tasks, queue) = (&mut all, queue.clone());
+        for agent in 0..AGENTS {
+            let (context, period) = (Context::new(&format!("agent-{:02}", agent + 1)), 2500 + agent * 379 % 3000);
+            self.repeat(tasks, period, move |demo, turn| {
+                let context = context.clone().with_priority(Priority::Job).with_max_age(PROXY_MAX_AGE);
+                async move { demo.poll(&context, busy_pull(agent), turn + agent).await }
+            });
+        }
+        self.repeat(tasks, 4000, async |demo, _| {
+            let context = Context::new("supervisor").with_priority(Priority::Background).with_max_age(PROXY_MAX_AGE);
+            demo.get(&context, &["pulls"]).await
+        });
+        self.repeat(tasks, 12_000, move |_, turn| {
+            let (project, context) = (queue.project(PROJECT), Context::new("review-bot").with_max_wait(Duration::ZERO));
+            async move {
+                project?.comment_on_pull(&context, busy_pull(turn), "I have read the latest push.").await.map(drop)
+            }
+        });
+        self.repeat(tasks, 4000, async |demo, step| {
+            advance(&mut demo.github.state(), step);
+            Ok(())
+        });
+        all
+    }
+
+    fn repeat<F>(&self, tasks: &mut JoinSet<()>, period_ms: u64, act: impl Fn(Self, u64) -> F + Send + 'static)
+    where
+        F: Future<Output = Result<()>> + Send,
+    {
+        let demo = self.clone();
+        tasks.spawn(async move {
+            for turn in 0.. {
+                if let Err(error) = act(demo.clone(), turn).await {
+                    tracing::debug!("a simulated agent was refused: {error}");
+                }
+                sleep(Duration::from_millis(period_ms)).await;
+            }
+        });
+    }
+
+    async fn poll(&self, context: &Context, number: u64, turn: u64) -> Result<()> {
+        let query = match turn % 5 {
+            0 => return self.get(context, &["issues", &number.to_string(), "comments"]).await,
+            1 => VIEW,
+            _ => CHECKS,
+        };
+        let upstream = self.forgegate.upstream(UPSTREAM)?;
+        let body = json!({ "query": query, "variables": { "number": number } });
+        let request = Request::json(Method::POST, upstream.connection().url(["graphql"])?, &body);
+        upstream.send(context, request).await.map(drop)
+    }
+
+    async fn get(&self, context: &Context, path: &[&str]) -> Result<()> {
+        let upstream = self.forgegate.upstream(UPSTREAM)?;
+        let url =
+            upstream.connection().url(["repos"].into_iter().chain(REPO.split('/')).chain(path.iter().copied()))?;
+        upstream.send(context, Request::get(url)).await.map(drop)
+    }
+}

@@ -1,0 +1,59 @@
+//! A simulated GitHub with a busy fleet, in this process. Nothing leaves it.
+
+mod fleet;
+mod world;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use forgegate::{Config, Forgegate};
+use forgegate_testkit::Simulator;
+use forgegate_testkit::github::{ACCOUNT, GitHub, Resource, TOKEN};
+use serde_json::json;
+
+const UPSTREAM: &str = "github";
+const PROJECT: &str = "app";
+const REPO: &str = "octo/app";
+
+/// Longer than a card's TTL, so that the cards are seen to expire.
+const OUTAGE: Duration = Duration::from_secs(45);
+
+#[derive(Clone)]
+pub(crate) struct Demo {
+    pub(super) forgegate: Forgegate,
+    github: Simulator<GitHub>,
+}
+
+impl Demo {
+    /// The config of a demo that keeps its files in `state_dir`, and listens on `port` of loopback.
+    pub(crate) fn config(state_dir: &Path, port: u16) -> Result<Config> {
+        let upstream = json!({ "plugin": UPSTREAM });
+        let config = json!({
+            "listen": format!("127.0.0.1:{port}"),
+            "state_dir": state_dir,
+            "upstreams": { UPSTREAM: upstream },
+            "projects": { PROJECT: { "repo": REPO, "scm": upstream, "tracker": upstream } },
+            "events": { "poll_interval": "15s" },
+            "triggers": { "fix-ci": { "event": "pr_ci_failed", "project": PROJECT, "command": ["true"] } },
+        });
+        Ok(Config::parse(&config.to_string())?)
+    }
+
+    pub(crate) fn new(config: &Config) -> Result<Self> {
+        let github = world::github().start();
+        let builder = Forgegate::builder().config(config).transport(UPSTREAM, Arc::new(github.clone()));
+        Ok(Self { forgegate: builder.token(UPSTREAM, TOKEN).build()?, github })
+    }
+
+    /// Spends every budget, as another program on the same account might, and says when they return.
+    pub(super) fn exhaust(&self) -> DateTime<Utc> {
+        let mut github = self.github.state();
+        if github.remaining(ACCOUNT, Resource::Graphql) > 0 {
+            github.exhaust(ACCOUNT, OUTAGE);
+        }
+        github.reset_at(ACCOUNT, Resource::Graphql)
+    }
+}

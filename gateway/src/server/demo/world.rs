@@ -1,0 +1,69 @@
+//! What the demo's GitHub holds, and how it moves on.
+
+use std::time::Duration;
+
+use chrono::TimeDelta;
+use forgegate_testkit::github::{ACCOUNT, Check, GitHub, Mergeable, Outcome, Resource, ReviewState, Thread};
+
+use super::REPO;
+
+/// Beside those of the testkit's own small project.
+const PULLS: [(&str, &str); 9] = [
+    ("Compress backups before they are uploaded", "compress-backups"),
+    ("Drop the unused sessions table", "drop-sessions"),
+    ("Show a hint when a search finds nothing", "empty-search-hint"),
+    ("Move thumbnails to a background job", "thumbnail-job"),
+    ("Escape file names in the export archive", "escape-export-names"),
+    ("Speed up the first page of the activity feed", "faster-feed"),
+    ("Translate the sign-up form", "translate-sign-up"),
+    ("Keep drafts when the connection drops", "offline-drafts"),
+    ("Limit password attempts per address", "limit-attempts"),
+];
+
+/// The numbers of [`PULLS`], which the fleet works on.
+pub(super) const BUSY_PULLS: [u64; 9] = [15, 16, 17, 18, 19, 20, 21, 22, 23];
+
+/// Its windows are short and its budgets small, so that a plot fills while one looks.
+pub(super) fn github() -> GitHub {
+    let mut github = GitHub::default();
+    (github.limits.core, github.limits.graphql, github.limits.window) = (1000, 1000, Duration::from_secs(600));
+    github.latency.base = Duration::from_millis(120);
+    github.set_budget(ACCOUNT, Resource::Graphql, 720, Duration::from_secs(300));
+    github.set_budget(ACCOUNT, Resource::Core, 860, Duration::from_secs(300));
+    github.world.pull_mut(REPO, 7).into_iter().for_each(|pull| pull.mergeable = Mergeable::Yes);
+    let Some(repo) = github.world.repo_mut(REPO) else { return github };
+    let tests = [Outcome::Success, Outcome::Running, Outcome::Success, Outcome::Failure].into_iter().cycle();
+    let authors = ["ada", "hubot", "mona", "linus"].into_iter().cycle();
+    for (place, (((title, branch), test), author)) in (0..).zip(PULLS.into_iter().zip(tests).zip(authors)) {
+        let item = repo.add_pull(title, branch, |pull| {
+            (pull.additions, pull.deletions) = (place * 83 % 310 + 12, place * 29 % 70 + 2);
+            let mut test = Check::run("test", test);
+            test.required = true;
+            (pull.review_required, pull.head.checks) = (true, vec![Check::run("lint", Outcome::Success), test]);
+            match place % 3 {
+                0 => pull.threads.push(Thread::new("mona", "What happens here when the disk is full?")),
+                _ => pull.review("mona", ReviewState::Approved),
+            }
+        });
+        item.author = author.into();
+        item.updated_at -= TimeDelta::minutes(40 - 4 * place as i64);
+    }
+    github
+}
+
+/// Ends the tests of one pull request, or pushes to it so that they start again. Another program spends a little.
+pub(super) fn advance(github: &mut GitHub, step: u64) {
+    let left = github.remaining(ACCOUNT, Resource::Core);
+    github.set_remaining(ACCOUNT, Resource::Core, left.saturating_sub(2));
+    let Some(pull) = github.world.pull_mut(REPO, busy_pull(step * 4)) else { return };
+    if pull.head.checks.iter().any(|check| check.outcome == Outcome::Running) {
+        pull.head.finish(Outcome::Success);
+        pull.head.set_check("test", if step.is_multiple_of(4) { Outcome::Failure } else { Outcome::Success });
+    } else if step.is_multiple_of(3) || step.is_multiple_of(5) {
+        pull.head.push();
+    }
+}
+
+pub(super) fn busy_pull(turn: u64) -> u64 {
+    BUSY_PULLS.get(turn as usize % BUSY_PULLS.len()).copied().unwrap_or_default()
+}

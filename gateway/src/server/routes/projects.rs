@@ -1,0 +1,97 @@
+//! The projects' pull requests and issues, as JSON and as server-sent events.
+
+use std::convert::Infallible;
+use std::future::ready;
+
+use axum::Json;
+use axum::extract::rejection::{PathRejection, QueryRejection};
+use axum::extract::{Path, Query, State};
+use axum::response::sse::{Event, KeepAlive, Sse};
+use axum::response::{IntoResponse, Response};
+use forgegate::{ErrorKind, Upstream};
+use futures_util::{StreamExt, stream};
+use http::HeaderMap;
+use serde_json::{Value, json};
+
+use super::{Gateway, session};
+use crate::server::Refusal;
+use crate::server::dashboard::{IssuesQuery, PullsQuery, Subject};
+
+const USUALLY_ENRICHED: usize = 20;
+const MOST_ENRICHED: usize = 100;
+const MOST_WATCHED: usize = 200;
+
+type Answer = Result<Json<Value>, Refusal>;
+type Named = Result<Path<String>, PathRejection>;
+type Numbered = Result<Path<(String, u64)>, PathRejection>;
+
+/// `GET /api/projects`
+pub(super) async fn list(State(gateway): Gateway) -> Json<Value> {
+    let projects = gateway.forgegate.projects().map(|project| {
+        let [scm, tracker] = [project.scm_upstream(), project.tracker_upstream()].map(|it| it.map(Upstream::name));
+        json!({ "name": project.name(), "repo": project.repo(), "scm": scm, "tracker": tracker })
+    });
+    let config_path = gateway.instance.config_path.clone().or_else(forgegate::Config::default_path);
+    let config_path = config_path.map(|path| path.display().to_string());
+    Json(json!({ "projects": projects.collect::<Vec<_>>(), "configPath": config_path }))
+}
+
+/// `GET /api/projects/NAME/pulls?enrich=N&cursor=NEXT`
+pub(super) async fn pulls(
+    State(gateway): Gateway,
+    name: Named,
+    query: Result<Query<PullsQuery>, QueryRejection>,
+) -> Answer {
+    let (Path(name), Query(PullsQuery { cursor, enrich })) = (name?, query?);
+    let enriched = enrich.unwrap_or(USUALLY_ENRICHED);
+    if enriched > MOST_ENRICHED {
+        return Err(Refusal::new(ErrorKind::InvalidInput, format!("enrich is at most {MOST_ENRICHED}")));
+    }
+    Ok(Json(gateway.dashboard.board(&name)?.pulls(cursor, enriched).await?))
+}
+
+/// `GET /api/projects/NAME/pulls/NUMBER`
+pub(super) async fn pull(State(gateway): Gateway, path: Numbered) -> Answer {
+    let Path((name, number)) = path?;
+    Ok(Json(gateway.dashboard.board(&name)?.read(&Subject::Pull(number)).await?))
+}
+
+/// `GET /api/projects/NAME/pulls/NUMBER/threads`
+pub(super) async fn threads(State(gateway): Gateway, path: Numbered) -> Answer {
+    let Path((name, number)) = path?;
+    Ok(Json(gateway.dashboard.board(&name)?.read(&Subject::Threads(number)).await?))
+}
+
+/// `GET /api/projects/NAME/issues?state=STATE&label=NAME&assignee=NAME&search=WORDS&cursor=NEXT`
+pub(super) async fn issues(
+    State(gateway): Gateway,
+    name: Named,
+    query: Result<Query<IssuesQuery>, QueryRejection>,
+) -> Answer {
+    Ok(Json(gateway.dashboard.board(&name?.0)?.read(&Subject::Issues(query?.0)).await?))
+}
+
+/// `GET /api/projects/NAME/live?watch=ROUTE&watch=ROUTE`
+pub(super) async fn live(
+    State(gateway): Gateway,
+    name: Named,
+    headers: HeaderMap,
+    query: Result<Query<Vec<(String, String)>>, QueryRejection>,
+) -> Result<Response, Refusal> {
+    let board = gateway.dashboard.board(&name?.0)?;
+    let routes: Vec<_> = query?.0.into_iter().filter(|(key, _)| key == "watch").map(|(_, route)| route).collect();
+    if !(1..=MOST_WATCHED).contains(&routes.len()) {
+        return Err(Refusal::new(ErrorKind::InvalidInput, format!("give `watch` from 1 to {MOST_WATCHED} times")));
+    }
+    let routes = routes.into_iter().map(|route| Subject::of_route(&route).map(|subject| (route, subject)));
+    let routes = routes.collect::<Result<Vec<_>, _>>()?;
+    // Cards share their requests. The others go alone, so that a slow tracker holds up no pull request.
+    let (cards, others): (Vec<_>, Vec<_>) = routes.into_iter().partition(|(_, it)| matches!(it, Subject::Pull(_)));
+    let groups = others.into_iter().map(|route| vec![route]).chain([cards]);
+    let updates = stream::select_all(groups.map(|group| board.watch(group).boxed()));
+    let events = updates
+        .take_until(gateway.stop.clone().cancelled_owned())
+        .take_while(move |_| ready(session::is_signed_in(&gateway, &headers)))
+        .map(|(route, answer)| Event::default().data(json!({ "route": route, "answer": answer }).to_string()));
+    Ok(Sse::new(events.map(Ok::<_, Infallible>)).keep_alive(KeepAlive::default()).into_response())
+}

@@ -1,0 +1,68 @@
+// Drives Chromium for the tests in page.rs. Each line of input is a command, and gets one line of output.
+
+const { existsSync } = require("node:fs");
+const { delimiter, join } = require("node:path");
+const { createInterface } = require("node:readline");
+const { chromium } = require("playwright-core");
+
+const OFFLINE = [
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-sync",
+  "--disable-quic",
+  "--no-first-run",
+];
+
+async function main() {
+  const candidates = (process.env.PATH ?? "").split(delimiter).map((directory) => join(directory, "chromium"));
+  const executablePath = candidates.find(existsSync);
+  if (!executablePath) throw new Error("chromium is not on PATH");
+  const browser = await chromium.launch({ executablePath, args: OFFLINE });
+  const viewport = { width: 1400, height: 1500 };
+  const context = await browser.newContext({ viewport, locale: "en-US", timezoneId: "Asia/Kolkata" });
+  context.setDefaultTimeout(45_000);
+
+  /** @type {string[]} */
+  const faults = [];
+  /** @type {string[]} */
+  const requests = [];
+  context.on("console", (message) => message.type() === "error" && faults.push(message.text()));
+  context.on("weberror", (error) => faults.push(String(error.error())));
+  context.on("dialog", (dialog) => dialog.dismiss().then(() => faults.push(`a dialog: ${dialog.message()}`)));
+  context.on("request", (request) => requests.push(request.url()));
+
+  /** @type {import("playwright-core").Page} */
+  let page;
+  /** @type {Record<string, (argument: string) => Promise<unknown>>} */
+  const commands = {
+    open: async (url) => {
+      page = await context.newPage();
+      await page.goto(url);
+    },
+    reload: async () => void (await page.reload()),
+    see: (selector) =>
+      page
+        .locator(selector)
+        .first()
+        .evaluate((element) => element.textContent),
+    miss: (selector) => page.locator(selector).first().waitFor({ state: "detached" }),
+    count: (selector) => page.locator(selector).count(),
+    click: (selector) => page.locator(selector).first().click(),
+    type: (text) => page.keyboard.type(text),
+    press: (key) => page.keyboard.press(key),
+    evaluate: (script) => page.evaluate(script),
+    faults: async () => faults.splice(0),
+    requests: async () => requests.splice(0),
+  };
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [name, argument] = JSON.parse(line);
+    const outcome = await commands[name](argument).then(
+      (value) => ({ value }),
+      async (error) => ({ error: `${error}\n${faults.join("\n")}\n${await page.locator("body").innerText()}` }),
+    );
+    process.stdout.write(`${JSON.stringify(outcome)}\n`);
+  }
+  await browser.close();
+}
+
+main();
