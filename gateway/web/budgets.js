@@ -31,7 +31,8 @@ function projection({ history, runsOutAt }, [now, left], end) {
 function plot(budget, left, limit) {
   const [now, window] = [Date.now(), budget.windowSeconds * 1000];
   const end = Math.max(now, budget.resetAt ? Date.parse(budget.resetAt) : now);
-  const start = Math.max(Math.min(end - window, now - window / 4), Math.min(budget.history[0]?.[0] ?? now, now - 1000));
+  const sampled = Math.min(budget.history[0]?.[0] ?? now, now - 1000 - (end - now) / 12);
+  const start = Math.max(Math.min(end - window, now - window / 4), sampled);
   const x = (/** @type {number} */ time) => (((time - start) / (end - start)) * 100).toFixed(2);
   const y = (/** @type {number} */ remaining) => (100 - Math.min(remaining / limit, 1) * 100).toFixed(2);
   const path = (/** @type {Point[]} */ points) => `M${points.map(([t, r]) => `${x(t)} ${y(r)}`).join("L")}`;

@@ -59,7 +59,9 @@ function threadsLook({ unresolvedThreads, hasMoreThreads }) {
  */
 function mergeLook({ mergeState, blockers }) {
   if (mergeState === "mergeable") return ["good", "check", "Ready to merge"];
-  return mergeState === "blocked" ? ["quiet", "blocked", blockers.join(" · ")] : undefined;
+  const [first = "Blocked", ...more] = blockers;
+  const text = more.length > 0 ? `${first}, and ${more.length} more` : first;
+  return mergeState === "blocked" ? ["quiet", "blocked", text] : undefined;
 }
 
 /**

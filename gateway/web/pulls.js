@@ -11,6 +11,8 @@ import { distinct, Paged } from "./paged.js";
 
 /** A filter on status needs the details of cards that are not on screen, which cost points. */
 const MOST_SCREENED = 40;
+/** Shown at a time, so that the first paint costs the same on the tallest screen. */
+const STEP = 20;
 const MOST_ON_SCREEN = 60;
 const MOST_EXPANDED = 20;
 
@@ -26,6 +28,7 @@ const STATUSES = {
 export class Pulls {
   #text = "";
   #status = "";
+  #length = STEP;
   /** @type {number[]} */
   #expanded = [];
   /** @type {Paged<Page & { pulls: Pull[] }>} */
@@ -102,9 +105,16 @@ export class Pulls {
     );
   }
 
+  #cutOff() {
+    const note = `The filter on status covers the first ${MOST_SCREENED}. Narrow them down by text.`;
+    if (this.#status) return h("p.quiet-note", {}, note);
+    return h("button.more", { type: "button", onclick: () => (this.#length += STEP) }, "Show more");
+  }
+
   render() {
-    const [matching, pages, ending] = [this.#matchingText(), this.#paged.pages(), this.#paged.ending()];
-    const screened = this.#status ? matching.slice(0, MOST_SCREENED) : matching;
+    const [matching, pages] = [this.#matchingText(), this.#paged.pages()];
+    const screened = matching.slice(0, this.#status ? MOST_SCREENED : this.#length);
+    const ending = screened.length < matching.length ? this.#cutOff() : this.#paged.ending();
     const isScreening = Boolean(this.#status) && screened.some(({ listed }) => !this.#answer(listed.number));
     const shown = screened.filter(({ listed }) => !this.#status || this.#mayMatch(listed.number));
     const cards = shown.map(({ listed, list }) =>
@@ -118,6 +128,7 @@ export class Pulls {
       }),
     );
     const [first, total] = [pages[0], this.#listed().length];
+    const all = `${count(total)}${pages.at(-1)?.next ? "+" : ""}`;
     const isEmpty = cards.length === 0 && !ending && !isScreening;
     return h(
       "section.panel.pulls",
@@ -126,14 +137,12 @@ export class Pulls {
         "header",
         {},
         h("h2", {}, "Pull requests"),
-        first && h("span.count", {}, `${count(total)}${pages.at(-1)?.next ? "+" : ""}`),
+        first && h("span.count", {}, `${cards.length < total ? `${count(cards.length)} of ` : ""}${all}`),
         this.#filters(),
       ),
       h("ul.cards", {}, ...cards),
       isEmpty && empty("inbox", total > 0 ? "No pull request matches" : "No open pull requests"),
-      screened.length < matching.length
-        ? h("p.quiet-note", {}, `The filter on status covers the first ${MOST_SCREENED}. Narrow them down by text.`)
-        : ending,
+      ending,
       first && h("footer", {}, limitMark(first.rateLimitStatus), h("span.meta", {}, "This list"), stamp(first)),
     );
   }

@@ -31,7 +31,7 @@ impl Source {
         Self {
             scm: open("scm", project.scm_upstream().zip(project.repo()))
                 .and_then(|(plugin, connection, repo)| plugin.scm(connection, &repo)),
-            tracker: open("tracker", project.tracker_upstream().zip(project.issues_in()))
+            tracker: open("tracker", project.tracker_upstream().zip(project.tracker_project()))
                 .and_then(|(plugin, connection, name)| plugin.tracker(connection, &name)),
         }
     }
