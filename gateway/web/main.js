@@ -84,7 +84,7 @@ function demoControls() {
   return h(
     "div.demo",
     {},
-    h("span.simulated", {}, "Demo: simulated GitHub and agents"),
+    h("span.simulated", {}, "Demo: simulated GitHub"),
     h("button.switch", { type: "button", title, ...state, onclick: isOn ? null : exhaust }, "Exhaust the quota"),
   );
 }

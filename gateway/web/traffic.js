@@ -90,7 +90,9 @@ function spending({ actors, actorCount, endpoints }) {
 
 /** @param {{ upstream: string, endpoint: string }} row */
 function endpointOf({ upstream, endpoint }) {
-  return h("span", { title: endpoint }, h("span.meta.minor", {}, `${upstream} `), h("bdi", {}, endpoint));
+  // Long paths differ at their ends.
+  const short = endpoint.length > 32 ? endpoint.replace(/^\/[^{]+(\/\{\w+\})+(?=\/)/, "…") : endpoint;
+  return h("span", { title: endpoint }, h("span.meta.minor", {}, `${upstream} `), h("bdi", {}, short));
 }
 
 /**
