@@ -52,14 +52,19 @@ export class Paged {
 
   /**
    * What follows the items: why there are no more, or the way to more. Null at the end of a whole list.
+   * @param {() => void} [onMore] Hears that another page is wanted.
    * @returns {Child}
    */
-  ending() {
+  ending(onMore) {
     const last = this.#chain().at(-1)?.answer;
     if (!last) return loading();
     if ("error" in last) return failure(last);
     if (last.next && this.#wanted < MOST_PAGES) {
-      return h("button.more", { type: "button", onclick: () => this.#wanted++ }, "Show more");
+      const onclick = () => {
+        this.#wanted++;
+        onMore?.();
+      };
+      return h("button.more", { type: "button", onclick }, "Show more");
     }
     return last.next || last.isTruncated ? h("p.quiet-note", {}, "The provider has more than these.") : null;
   }

@@ -105,16 +105,20 @@ export class Pulls {
     );
   }
 
+  #lengthen() {
+    this.#length += STEP;
+  }
+
   #cutOff() {
     const note = `The filter on status covers the first ${MOST_SCREENED}. Narrow them down by text.`;
     if (this.#status) return h("p.quiet-note", {}, note);
-    return h("button.more", { type: "button", onclick: () => (this.#length += STEP) }, "Show more");
+    return h("button.more", { type: "button", onclick: () => this.#lengthen() }, "Show more");
   }
 
   render() {
     const [matching, pages] = [this.#matchingText(), this.#paged.pages()];
     const screened = matching.slice(0, this.#status ? MOST_SCREENED : this.#length);
-    const ending = screened.length < matching.length ? this.#cutOff() : this.#paged.ending();
+    const ending = screened.length < matching.length ? this.#cutOff() : this.#paged.ending(() => this.#lengthen());
     const isScreening = Boolean(this.#status) && screened.some(({ listed }) => !this.#answer(listed.number));
     const shown = screened.filter(({ listed }) => !this.#status || this.#mayMatch(listed.number));
     const cards = shown.map(({ listed, list }) =>
