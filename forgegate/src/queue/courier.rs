@@ -55,6 +55,14 @@ impl Courier {
         Ok(self.arrive(&plan, response))
     }
 
+    /// `reply` as it may be stored.
+    pub(super) fn without_token(&self, mut reply: Reply) -> Reply {
+        if let Credential::Caller(signature) = &self.credential {
+            signature.strike_from(&mut reply);
+        }
+        reply
+    }
+
     fn depart(&self, request: &Request) -> Result<Plan> {
         let plan = self.upstream.dialect.classify(request)?;
         self.notes.lock().has_written |= plan.access == Access::Write;

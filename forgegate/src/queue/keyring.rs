@@ -8,7 +8,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use forgegate_core::Result;
 use forgegate_core::provider::{Dialect, Token, TokenSource};
-use forgegate_core::transport::{HeaderMap, HeaderName, Request};
+use forgegate_core::transport::{HeaderMap, HeaderName, Reply, Request};
 use forgegate_store::{Backlog, Sender};
 use parking_lot::RwLock;
 use tokio::sync::Notify;
@@ -102,11 +102,33 @@ impl Signature {
         }
     }
 
-    /// Whether `text` holds the token. Later places name a user rather than prove one, and a short value is no secret.
-    pub(super) fn is_in(&self, text: &str) -> bool {
+    /// Later places name a user rather than prove one, and a short value is no secret.
+    fn tokens(&self) -> impl Iterator<Item = &str> {
         let in_header = self.headers.values().next().and_then(|value| value.to_str().ok()?.rsplit(' ').next());
-        let token = in_header.or_else(|| self.query.first().map(|(_, value)| value.as_str()));
-        token.is_some_and(|token| token.len() >= 8 && text.contains(token))
+        let in_query = self.query.first().map(|(_, value)| value.as_str());
+        in_header.into_iter().chain(in_query).filter(|token| token.len() >= 8)
+    }
+
+    /// Whether `text` holds the token.
+    pub(super) fn is_in(&self, text: &str) -> bool {
+        self.tokens().any(|token| text.contains(token))
+    }
+
+    /// Takes the token out of `reply`. A provider may repeat the URL that it was in, or quote it in an error.
+    pub(super) fn strike_from(&self, reply: &mut Reply) {
+        for token in self.tokens() {
+            let struck = |bytes: &[u8]| {
+                str::from_utf8(bytes).ok().filter(|text| text.contains(token)).map(|it| it.replace(token, "REDACTED"))
+            };
+            if let Some(body) = struck(&reply.body) {
+                reply.body = body.into();
+            }
+            for value in reply.headers.values_mut() {
+                if let Some(clean) = struck(value.as_bytes()).and_then(|text| text.parse().ok()) {
+                    *value = clean;
+                }
+            }
+        }
     }
 }
 

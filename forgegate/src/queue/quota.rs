@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use forgegate_cache::{QuotaManager, QuotaSnapshot};
 use forgegate_store::{Result, Store};
-use serde_json::json;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 const NAME: &str = "quota";
 /// How often ordinary spending is stored. A limit is stored as soon as it is learned.
 const SAVE_EVERY: Duration = Duration::from_secs(5);
+/// The rest after a save, for each byte of it. Thousands of accounts that each meet a limit must not keep it saving.
+const REST_PER_BYTE: Duration = Duration::from_micros(2);
 
 pub(super) struct QuotaKeeper {
     quota: QuotaManager,
@@ -43,6 +44,8 @@ impl QuotaKeeper {
             if is_last {
                 return;
             }
+            let bytes = self.stored.as_ref().map_or(0, String::len);
+            stopping.run_until_cancelled(sleep(REST_PER_BYTE.mul_f64(bytes as f64))).await;
         }
     }
 
@@ -61,7 +64,7 @@ impl QuotaKeeper {
 
     async fn save(&mut self) -> Result<()> {
         self.take_in().await?;
-        let text = json!(self.quota.snapshot()).to_string();
+        let text = serde_json::to_string(&self.quota.snapshot()).unwrap_or_default();
         self.store.save_snapshot(NAME, text.clone()).await?;
         self.stored = Some(text);
         Ok(())

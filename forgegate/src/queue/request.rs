@@ -72,10 +72,9 @@ impl KeptRequest {
             return Ok(());
         }
         let reply = self.exchange(courier, context, request).await?;
-        findings.result = json!(KeptReply::new(&reply));
-        let outcome = judge(courier, &plan, &reply);
-        findings.reply = Some(reply);
-        outcome
+        let storable = courier.without_token(reply.clone());
+        (findings.result, findings.reply) = (json!(KeptReply::new(&storable)), Some(reply));
+        judge(courier, &plan, &storable)
     }
 
     async fn has_landed(
@@ -88,7 +87,7 @@ impl KeptRequest {
         let context = context.before_write().with_max_age(MaxAge::Latest);
         let read = evidence.request().with_body(evidence.request().body.as_bytes().cloned().unwrap_or_default());
         let plan = courier.upstream.dialect.classify(&read)?;
-        let reply = self.exchange(courier, &context, read).await?;
+        let reply = courier.without_token(self.exchange(courier, &context, read).await?);
         match verdict(courier, &plan, &reply) {
             Verdict::Transient | Verdict::TooHeavy => {
                 return Err(courier.upstream.connection.error_for(&reply).with_kind(ErrorKind::Unavailable));
