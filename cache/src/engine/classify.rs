@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use forgegate_core::Result;
 use forgegate_core::provider::{Access, Dialect, Plan};
 use forgegate_core::transport::{HeaderName, Request, header};
+use forgegate_core::{Error, ErrorKind, Result};
 use sha2::{Digest, Sha256};
 
 use super::Settings;
@@ -17,6 +17,10 @@ pub(super) type Key = [u8; 32];
 /// A read with one of these wants a part of the answer, or an answer that depends on what the caller holds.
 static UNCACHEABLE_HEADERS: [HeaderName; 4] =
     [header::RANGE, header::IF_RANGE, header::IF_MATCH, header::IF_UNMODIFIED_SINCE];
+
+// Callers choose these names, and records and counters keep them.
+const LONGEST_METHOD: usize = 32;
+const LONGEST_ENDPOINT: usize = 200;
 
 #[derive(Debug)]
 pub(super) struct Classified {
@@ -33,6 +37,8 @@ pub(super) struct Classified {
     pub(super) goes_alone: AtomicBool,
     /// Whether its last answer could not be stored. Asking again is then polling, though nothing is cached.
     pub(super) is_unstorable: AtomicBool,
+    /// About how many bytes it takes.
+    weight: usize,
 }
 
 impl Classified {
@@ -54,11 +60,9 @@ pub(super) struct Classifier {
 
 impl Classifier {
     pub(super) fn new(dialect: Arc<dyn Dialect>, bytes: u64) -> Self {
-        let weigh =
-            |_: &Key, known: &Arc<Classified>| 1024 + known.plan.operation.as_ref().map_or(0, |op| op.footprint());
         let names = dialect.credential_places().headers.iter().chain(dialect.key_headers());
         let key_headers = names.filter_map(|name| name.parse().ok()).chain([header::CONTENT_TYPE]).collect();
-        Self { dialect, key_headers, known: Lru::new(bytes, weigh) }
+        Self { dialect, key_headers, known: Lru::new(bytes, |_, known: &Arc<Classified>| known.weight) }
     }
 
     pub(super) fn classify(&self, request: &Request, settings: &Settings) -> Result<Arc<Classified>> {
@@ -72,7 +76,12 @@ impl Classifier {
             return Ok(known);
         }
 
+        if request.method.as_str().len() > LONGEST_METHOD {
+            let message = format!("the method is longer than the limit of {LONGEST_METHOD} bytes");
+            return Err(Error::new(ErrorKind::InvalidInput, message));
+        }
         let mut plan = self.dialect.classify(request)?;
+        plan.endpoint.truncate(plan.endpoint.floor_char_boundary(LONGEST_ENDPOINT));
         if body.is_none() && plan.access != Access::Write {
             (plan.access, plan.load) = (Access::Stream, None);
         }
@@ -87,6 +96,8 @@ impl Classifier {
             credential,
             method: request.method.as_str().into(),
             endpoint: plan.endpoint.as_str().into(),
+            // Tags and scopes hold parts of the URL.
+            weight: 1024 + 4 * url.len() + plan.operation.as_ref().map_or(0, |operation| operation.footprint()),
             plan: Arc::new(plan),
             goes_alone: AtomicBool::new(false),
             is_unstorable: AtomicBool::new(false),

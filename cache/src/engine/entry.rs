@@ -74,8 +74,9 @@ impl Entry {
         let headers: usize =
             self.reply.headers.iter().map(|(name, value)| 128 + name.as_str().len() + value.len()).sum();
         let tags = self.keep.as_ref().map_or(0, |keep| keep.dependencies.len());
+        let names = self.keep.iter().flat_map(|keep| keep.dependencies.repositories.iter()).map(|name| name.len());
         // Twice the body, for the copy with rewritten links.
-        512 + headers + 8 * tags + 2 * self.reply.body.len()
+        512 + headers + 8 * tags + names.sum::<usize>() + 2 * self.reply.body.len()
     }
 }
 

@@ -28,6 +28,7 @@ use forgegate_core::provider::{Delivery, Dialect, Plan, Subject, Tag};
 use forgegate_core::transport::{Request, Response, Transport, header};
 use forgegate_core::{Clock, Context, Freshness, Priority, RateLimitInfo, Result};
 use parking_lot::Mutex;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -87,6 +88,7 @@ struct Inner {
     flights: Mutex<Flights>,
     pools: Mutex<Pools>,
     workable_size: WorkableSize,
+    large_replies: Semaphore,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
@@ -215,6 +217,7 @@ impl EngineBuilder {
             flights: Mutex::default(),
             pools: Mutex::default(),
             workable_size: WorkableSize::default(),
+            large_replies: Semaphore::new(send::MOST_LARGE_REPLIES),
             tasks: TaskTracker::new(),
             stopping: CancellationToken::new(),
             name,

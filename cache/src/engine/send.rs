@@ -14,7 +14,9 @@ use crate::quota::{Permit, Receipt};
 /// The largest reply that is read into memory. A larger one is streamed to one caller and not stored.
 const LARGEST_BUFFERED: usize = 8 << 20;
 /// A download is read into memory only if it is JSON and this small, as a quota report is.
-const LARGEST_BUFFERED_DOWNLOAD: usize = 256 << 10;
+const SMALL_REPLY: usize = 256 << 10;
+/// How many replies that are not small are read into memory at once. The others wait, which holds their senders back.
+pub(super) const MOST_LARGE_REPLIES: usize = 32;
 const LONGEST_UPLOAD: Duration = Duration::from_secs(3600);
 const LONGEST_WORDS: usize = 300;
 
@@ -89,13 +91,19 @@ impl Inner {
     async fn receive(&self, plan: &Plan, context: &Context, request: Request) -> Result<(Reply, Option<Body>)> {
         let is_head = request.method == Method::HEAD;
         let (mut head, body) = self.transport.send(context, request).await?.into_parts();
-        let most = match plan.access == Access::Stream && head.status.is_success() {
-            true if links::is_api_json(&head.headers) => LARGEST_BUFFERED_DOWNLOAD,
-            true => return Ok((head.with_body(Bytes::new()), Some(body))),
-            false => LARGEST_BUFFERED,
+        let is_download = plan.access == Access::Stream && head.status.is_success();
+        if is_download && !links::is_api_json(&head.headers) {
+            return Ok((head.with_body(Bytes::new()), Some(body)));
+        }
+        let buffered = match body.buffer(SMALL_REPLY).await {
+            Ok(Buffered::TooLarge(body)) if !is_download => {
+                let _place = self.large_replies.acquire().await;
+                body.buffer(LARGEST_BUFFERED).await
+            }
+            other => other,
         };
         // Whatever the transport calls a failure here, the request has been sent.
-        match body.buffer(most).await.map_err(|error| error.with_kind(ErrorKind::Interrupted))? {
+        match buffered.map_err(|error| error.with_kind(ErrorKind::Interrupted))? {
             Buffered::TooLarge(body) => Ok((head.with_body(Bytes::new()), Some(body))),
             Buffered::Whole(bytes) => {
                 // Rewriting links and splitting batches change the length.

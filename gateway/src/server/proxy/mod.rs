@@ -5,6 +5,7 @@ mod headers;
 mod queueing;
 mod redirects;
 mod target;
+mod unread;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -21,6 +22,7 @@ use queueing::Wish;
 use redirects::Redirects;
 pub(crate) use target::ACTOR_MARK;
 use target::Target;
+use unread::Unread;
 
 use super::Refusal;
 use super::connections::Door;
@@ -40,6 +42,7 @@ pub(super) struct Proxy {
     max_age: MaxAge,
     redirects: Redirects,
     buffers: Buffers,
+    unread: Unread,
 }
 
 impl Proxy {
@@ -54,6 +57,7 @@ impl Proxy {
             max_age: MaxAge::Preferably(max_age),
             redirects: Redirects::default(),
             buffers: Buffers::default(),
+            unread: Unread::default(),
         }
     }
 
@@ -68,6 +72,7 @@ impl Proxy {
         let Target { engine, url, link_base, actor } = target;
         let (head, body) = incoming.into_parts();
         let (is_socket, is_head) = (matches!(door, Door::Socket), head.method == Method::HEAD);
+        let is_safe = head.method.is_safe();
         let mut request = transport::Request::new(head.method, url);
         request.headers = head.headers;
         if let Some(actor) = actor {
@@ -105,6 +110,7 @@ impl Proxy {
         if let Some(freshness) = &reply.freshness {
             protocol::write_freshness(freshness, &mut reply.headers);
         }
+        self.unread.count(&mut reply, is_safe)?;
         Ok(response(reply))
     }
 }

@@ -13,6 +13,7 @@ use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{DescriptorEncoder, text};
 use prometheus_client::metrics::MetricType;
 use prometheus_client::registry::Registry;
+use tokio::runtime::Handle;
 
 use super::Gateway;
 use crate::server::Refusal;
@@ -53,6 +54,8 @@ impl Collector for Metrics {
             MetricType::Gauge,
             spinning,
         )?;
+        let tasks = [(Vec::new(), Handle::current().metrics().num_alive_tasks() as f64)];
+        family(encoder, "tasks", "Connections, requests and workers", MetricType::Gauge, tasks.into_iter())?;
         self.1.iter().try_for_each(|summary| queue(encoder, summary))?;
         budgets(encoder, self.0.quota().quotas())
     }
