@@ -31,21 +31,26 @@ impl Setup {
     }
 
     pub(crate) fn warn_of_other_config(&self, gateway: &Instance) {
+        self.difference_from(gateway).into_iter().for_each(terminal::note);
+    }
+
+    /// How `gateway` differs from the one that this command would start, with the fix.
+    pub(crate) fn difference_from(&self, gateway: &Instance) -> Option<String> {
         let (pid, own_version) = (gateway.pid, env!("CARGO_PKG_VERSION"));
         if gateway.version != own_version {
             let version = &gateway.version;
-            return terminal::note(format_args!(
+            return Some(format!(
                 "the running gateway (pid {pid}) is version {version}; to use {own_version}, run `forgegate stop` first"
             ));
         }
         if gateway.config_digest == self.config.digest() {
-            return;
+            return None;
         }
         let is_same_file = gateway.config_path.as_deref() == self.config.path();
         let version = if is_same_file { "an earlier version of " } else { "" };
-        terminal::note(format_args!(
+        Some(format!(
             "the running gateway (pid {pid}) uses another config, {version}{}; to apply yours, run `forgegate stop` first",
             gateway.config_name()
-        ));
+        ))
     }
 }

@@ -1,7 +1,10 @@
 //! The command line. Each command has a file, with its arguments and its `execute`.
 
+mod completions;
 mod demo;
+mod doctor;
 mod events;
+mod init;
 mod jobs;
 mod log;
 mod open;
@@ -61,6 +64,12 @@ enum Command {
     Events(events::Args),
     /// Show the jobs that triggers started, or the output of one
     Jobs(jobs::Args),
+    /// Write a config for the repository that this directory is a clone of
+    Init(init::Args),
+    /// Check the config, tokens, network, clock and gh, and say how to fix what fails
+    Doctor,
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 impl Cli {
@@ -80,6 +89,9 @@ impl Cli {
             Command::Wait(args) => block_on(wait::execute(&setup()?, args)),
             Command::Events(args) => block_on(events::execute(&setup()?, args)),
             Command::Jobs(args) => block_on(jobs::execute(&setup()?, args)),
+            Command::Init(args) => init::execute(self.config.as_deref(), args),
+            Command::Doctor => block_on(doctor::execute(self.config.as_deref())),
+            Command::Completions(args) => completions::execute(args),
         }
     }
 

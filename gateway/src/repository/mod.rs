@@ -12,6 +12,7 @@ use async_trait::async_trait;
 use forgegate::{Context, Error, ErrorKind, Forgegate, Scm, Token, TokenSource};
 
 use self::changes::Changes;
+pub(crate) use self::remote::Remote;
 use crate::client::Client;
 use crate::setup::Setup;
 use crate::state::{Running, ServedUpstream};

@@ -7,15 +7,17 @@ use url::Url;
 
 /// A git remote, without the credential that its URL may hold.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Remote {
-    pub(super) host: String,
+pub(crate) struct Remote {
+    pub(crate) host: String,
+    /// Where its web pages are, such as `https://forge.test`.
+    pub(crate) origin: String,
     /// Such as `octo/app` or `group/subgroup/app`.
     path: String,
 }
 
 impl Remote {
     /// The remotes of the current directory. A fork's pull requests are at `upstream`, so that comes before `origin`.
-    pub(super) fn all() -> Vec<Self> {
+    pub(crate) fn all() -> Vec<Self> {
         // Without git there is no clone.
         let Ok(output) = Command::new("git").args(["remote", "--verbose"]).output() else { return Vec::new() };
         let listing = String::from_utf8_lossy(&output.stdout);
@@ -24,18 +26,23 @@ impl Remote {
         remotes.into_iter().filter_map(|(_, rest)| Self::parse(rest.split_once(" (fetch)")?.0)).collect()
     }
 
-    pub(super) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str) -> Option<Self> {
         let url = match text.contains("://") {
             true => Url::parse(text),
             false => text.split_once(':').map(|(host, path)| Url::parse(&format!("ssh://{host}/{path}")))?,
         };
         let url = url.ok()?;
         let path = url.path().trim_matches('/');
-        Some(Self { host: url.host_str()?.to_lowercase(), path: path.strip_suffix(".git").unwrap_or(path).to_owned() })
+        let host = url.host_str()?.to_lowercase();
+        let origin = match url.scheme() {
+            "http" | "https" => url.origin().ascii_serialization(),
+            _ => format!("https://{host}"),
+        };
+        Some(Self { host, origin, path: path.strip_suffix(".git").unwrap_or(path).to_owned() })
     }
 
     /// This remote's repository as `upstream` names it, if that is its host's API.
-    pub(super) fn repo_on(&self, upstream: &Upstream) -> Option<String> {
+    pub(crate) fn repo_on(&self, upstream: &Upstream) -> Option<String> {
         let (host, root) = (self.host.strip_prefix("ssh.").unwrap_or(&self.host), upstream.base_url());
         let mut api_hosts = upstream.hosts().iter().map(String::as_str).chain(root.host_str());
         // A server that is installed under a path has that path in its HTTP remotes too.
@@ -51,7 +58,11 @@ mod tests {
 
     #[test]
     fn every_form_of_url_gives_the_host_and_the_path() {
-        let expected = Some(Remote { host: "forge.test".into(), path: "group/sub/app".into() });
+        let expected = Some(Remote {
+            host: "forge.test".into(),
+            origin: "https://forge.test".into(),
+            path: "group/sub/app".into(),
+        });
         for url in [
             "git@Forge.test:group/sub/app.git",
             "forge.test:/group/sub/app",

@@ -36,7 +36,7 @@ pub(super) fn reachable(mut address: SocketAddr) -> SocketAddr {
 }
 
 /// Listens on `address`, which the config gives as `key`.
-pub(super) async fn on_port(address: SocketAddr, key: &str) -> Result<TcpListener> {
+pub(crate) async fn on_port(address: SocketAddr, key: &str) -> Result<TcpListener> {
     let bind = || {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
@@ -57,13 +57,13 @@ pub(super) async fn on_port(address: SocketAddr, key: &str) -> Result<TcpListene
 
 /// An owner-only socket, whose file goes when it does.
 #[derive(Debug)]
-pub(super) struct Socket {
+pub(crate) struct Socket {
     pub(super) listener: UnixListener,
     pub(super) path: PathBuf,
 }
 
 impl Socket {
-    pub(super) async fn bind(path: &Path) -> Result<Self> {
+    pub(crate) async fn bind(path: &Path) -> Result<Self> {
         ensure!(
             std::os::unix::net::SocketAddr::from_pathname(path).is_ok(),
             "the socket path {} is too long: it has {} bytes and the system allows about 100; set `socket` to a shorter one",

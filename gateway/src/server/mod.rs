@@ -7,7 +7,7 @@ mod dispatch;
 mod guard;
 mod hooks;
 mod jobs;
-mod listen;
+pub(crate) mod listen;
 mod proxy;
 mod refusal;
 mod routes;

@@ -16,7 +16,7 @@ use crate::state::{StateDir, create_private_dir, replace_file};
 const ORIGINAL: &str = "forgegate-original";
 
 /// A directory for `GH_CONFIG_DIR`, with the user's settings and aliases, `socket`, and a link to their login.
-pub(super) fn config_dir(state: &StateDir, socket: &Path) -> Result<PathBuf> {
+pub(crate) fn config_dir(state: &StateDir, socket: &Path) -> Result<PathBuf> {
     let original = original_dir()?;
     let name = hex::encode(Sha256::digest(original.as_os_str().as_encoded_bytes()));
     let dir = state.path().join("gh").join(name.get(..16).unwrap_or(&name));

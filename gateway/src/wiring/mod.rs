@@ -1,6 +1,6 @@
 //! The environment that leads a program's clients to the gateway.
 
-mod gh;
+pub(crate) mod gh;
 mod glab;
 
 use std::collections::BTreeMap;
