@@ -1,16 +1,12 @@
-//! Callers that vanish, providers that break off, and tokens in odd places.
+//! Callers that vanish, and providers that break off.
 
-use std::fs;
-
-use base64::prelude::*;
-use reqwest::Method;
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
 use crate::harness::{Gateway, Home, PATIENCE, json_of};
-use crate::scripted::{Stage, config, echo};
+use crate::scripted::Stage;
 
 /// A gateway whose upstream the test plays by hand.
 async fn by_hand() -> (Home, Gateway, TcpListener) {
@@ -95,43 +91,4 @@ async fn a_caller_that_vanishes_harms_no_other() {
     gate.release();
     assert_eq!(second.await.unwrap().unwrap().status(), 200);
     assert_eq!(stage.upstream.totals().calls, 1);
-}
-
-#[tokio::test]
-async fn a_token_in_any_form_reaches_no_log_metric_error_or_file() {
-    const SECRET: &str = "ghp_plantedPlanted0123456789";
-    let (upstream, server) = echo("https://api.github.com").await;
-    let home = Home::new(config(&server, json!({})));
-    let gateway = home.serve_as(home.forgegate(&["serve", "--log", "trace"]).env("TEST_TOKEN", SECRET)).await;
-    let basic = BASE64_STANDARD.encode(format!("me:{SECRET}"));
-    let mut seen = Vec::new();
-    for fails in [false, true] {
-        upstream.drop_replies(if fails { usize::MAX } else { 0 }, |_| true);
-        for method in [Method::GET, Method::POST] {
-            let to = |path: &str| gateway.request(method.clone(), &format!("/github{path}")).header("prefer", "wait=0");
-            for request in [
-                to("/user").bearer_auth(SECRET),
-                to("/user").header("authorization", format!("Basic {basic}")),
-                to("/user").header("cookie", format!("session={SECRET}")),
-                to(&format!("/user?access_token={SECRET}")),
-                to(&format!("/applications/{SECRET}/token")),
-                to("/graphql").body(json!({ "query": format!("{{ node(id: \"{SECRET}\") {{ id }} }}") }).to_string()),
-            ] {
-                let reply = request.header("cache-control", "no-cache").send().await.unwrap();
-                assert_eq!(reply.status().is_server_error(), fails);
-                seen.extend(fails.then_some(reply.bytes().await.unwrap().to_vec()));
-            }
-        }
-    }
-    for path in ["/metrics", "/api/status", "/api/calls"] {
-        let reply = gateway.request(Method::GET, path).bearer_auth(&gateway.access_token).send().await.unwrap();
-        seen.push(reply.bytes().await.unwrap().into());
-    }
-    let log = fs::read_to_string(home.path("serve.log")).unwrap();
-    assert!(log.contains("forgegate::call"), "{log}");
-    seen.push(log.into());
-    seen.extend(fs::read_dir(home.state("")).unwrap().flat_map(|entry| fs::read(entry.unwrap().path())));
-    for text in seen.iter().map(|bytes| String::from_utf8_lossy(bytes)) {
-        assert!(!text.contains(SECRET) && !text.contains(&basic), "{text}");
-    }
 }

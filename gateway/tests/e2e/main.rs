@@ -3,9 +3,12 @@
 // Helpers outside `#[test]` functions also fail by panicking.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::indexing_slicing, clippy::panic)]
 
+#[cfg(target_os = "linux")]
+mod bounds;
 mod clients;
 mod crash;
 mod dashboard;
+mod doctor;
 mod faults;
 mod forge;
 mod gh;
@@ -13,6 +16,7 @@ mod gitea;
 mod gitlab;
 mod harness;
 mod hooked;
+mod init;
 mod library;
 mod lifecycle;
 mod linear;
@@ -22,6 +26,7 @@ mod queue;
 mod reports;
 mod run;
 mod scripted;
+mod secrets;
 mod socket;
 mod triggers;
 mod webhooks;
