@@ -34,17 +34,24 @@ pub struct Connection {
     tables: Arc<Mutex<Tables>>,
     clock: Clock,
     is_cut: watch::Sender<bool>,
+    lag: Mutex<Duration>,
 }
 
 impl Connection {
     /// A connection to `tables`, whose time is that of `clock`.
     pub fn new(tables: &Arc<Mutex<Tables>>, clock: &Clock) -> Arc<Self> {
-        Arc::new(Self { tables: tables.clone(), clock: clock.clone(), is_cut: watch::Sender::new(false) })
+        let (tables, clock) = (tables.clone(), clock.clone());
+        Arc::new(Self { tables, clock, is_cut: watch::Sender::new(false), lag: Mutex::default() })
     }
 
     /// Cuts it or mends it.
     pub fn set_cut(&self, is_cut: bool) {
         self.is_cut.send_replace(is_cut);
+    }
+
+    /// Makes the time that a revision is given arrive this much later, as on a machine that stalls.
+    pub fn set_lag(&self, lag: Duration) {
+        *self.lag.lock() = lag;
     }
 
     async fn call<T>(&self, work: impl FnOnce(&mut Tables) -> T) -> Result<T> {
@@ -65,14 +72,19 @@ impl SharedState for Connection {
     }
 
     async fn revise(&self, name: &str, revision: Revision<'_>) -> Result<()> {
+        let lag = *self.lag.lock();
+        tokio::time::sleep(lag).await;
         self.call(|tables| {
-            let revised = revision(tables.documents.get(name).map(Vec::as_slice), self.clock.now());
+            let revised = revision(tables.documents.get(name).map(Vec::as_slice), self.clock.now() - lag);
             tables.documents.insert(name.to_owned(), revised);
         })
         .await
     }
 
     async fn publish(&self, notice: &str) -> Result<()> {
+        if notice.len() > 7000 {
+            return Err(Error::new(ErrorKind::Storage, "the notice is too long"));
+        }
         self.call(|tables| tables.subscribers.retain(|subscriber| subscriber.send(notice.to_owned()).is_ok())).await
     }
 

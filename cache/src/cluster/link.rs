@@ -7,6 +7,8 @@ use std::time::Duration;
 use forgegate_core::{Error, ErrorKind, Result};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::notice::{News, Notice};
 use super::{ClusterSettings, SharedState};
@@ -16,6 +18,9 @@ const PATIENCE: Duration = Duration::from_secs(2);
 const MOST_UNSENT_NOTICES: usize = 4096;
 const MOST_UNSENT_ANSWERS: usize = 512;
 
+/// A notice, which counts as unsent until its token is dropped.
+pub(super) type Letter = (Notice, TaskTrackerToken);
+
 pub(crate) struct Link {
     pub(crate) state: Arc<dyn SharedState>,
     /// This member's name among the others.
@@ -24,18 +29,20 @@ pub(crate) struct Link {
     /// Room for the answers on their way to the database.
     pub(crate) uploads: Arc<Semaphore>,
     settings: ClusterSettings,
-    outbox: mpsc::Sender<Notice>,
+    outbox: mpsc::Sender<Letter>,
+    letters: TaskTracker,
     pub(super) is_listening: AtomicBool,
     /// Whether the others have missed a notice of ours, and are yet to be told so.
     pub(super) has_lost_notices: AtomicBool,
 }
 
 impl Link {
-    pub(super) fn new(state: Arc<dyn SharedState>, settings: ClusterSettings) -> (Arc<Self>, mpsc::Receiver<Notice>) {
+    pub(super) fn new(state: Arc<dyn SharedState>, settings: ClusterSettings) -> (Arc<Self>, mpsc::Receiver<Letter>) {
         let (outbox, unsent) = mpsc::channel(MOST_UNSENT_NOTICES);
         let (member, uploads) = (format!("{:016x}", fastrand::u64(..)), Arc::new(Semaphore::new(MOST_UNSENT_ANSWERS)));
-        let (stopping, is_listening, has_lost_notices) = Default::default();
-        (Arc::new(Self { state, member, stopping, uploads, settings, outbox, is_listening, has_lost_notices }), unsent)
+        let (stopping, letters, is_listening, has_lost_notices) = Default::default();
+        let link = Self { state, member, stopping, uploads, settings, outbox, letters, is_listening, has_lost_notices };
+        (Arc::new(link), unsent)
     }
 
     pub(crate) fn is_listening(&self) -> bool {
@@ -50,9 +57,14 @@ impl Link {
     /// Tells the other members, without waiting.
     pub(crate) fn tell(&self, upstream: &str, news: News) {
         let notice = Notice { from: self.member.clone(), upstream: Some(upstream.to_owned()), news };
-        if self.outbox.try_send(notice).is_err() {
+        if self.outbox.try_send((notice, self.letters.token())).is_err() {
             self.has_lost_notices.store(true, SeqCst);
         }
+    }
+
+    pub(super) async fn flush(&self) {
+        self.letters.close();
+        let _ = tokio::time::timeout(PATIENCE, self.letters.wait()).await;
     }
 
     /// Runs `task` until it ends or this member leaves.

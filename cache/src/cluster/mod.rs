@@ -7,6 +7,7 @@ mod state;
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::sync::oneshot;
 use tokio_util::sync::DropGuard;
@@ -15,6 +16,9 @@ pub(crate) use self::link::Link;
 pub(crate) use self::notice::{Announcement, News};
 pub use self::state::{Revision, SharedState};
 use crate::Engine;
+
+/// How far two members' readings of the database's clock may differ.
+pub(crate) const CLOCK_ERROR: Duration = Duration::from_millis(50);
 
 /// This process's membership of a cluster. Its engines act as one with those of the same name in the other members.
 ///
@@ -53,7 +57,14 @@ impl Cluster {
         link.spawn(relay::listen(link.clone(), engines, tried));
         let cluster = Self { _leave: link.stopping.clone().drop_guard(), link };
         let _ = first_attempt.await;
+        // An answer that may be from before the joining cannot be trusted. From here on, none seems to be.
+        tokio::time::sleep(2 * CLOCK_ERROR).await;
         cluster
+    }
+
+    /// Waits up to 2 s until the others have been told of this member's writes. Call it before the process ends.
+    pub async fn flush(&self) {
+        self.link.flush().await;
     }
 
     /// Whether this member hears from the others now.

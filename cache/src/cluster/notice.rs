@@ -37,7 +37,26 @@ pub(crate) struct Announcement {
 }
 
 impl Notice {
-    pub(super) fn encode(mut self) -> String {
+    /// As few texts as hold `notices`, each on a line, in order.
+    pub(super) fn pack(notices: Vec<Self>) -> Vec<String> {
+        let mut texts: Vec<String> = Vec::new();
+        for line in notices.into_iter().map(Self::encode) {
+            match texts.last_mut() {
+                Some(text) if text.len() + line.len() < LONGEST => {
+                    text.push('\n');
+                    text.push_str(&line);
+                }
+                _ => texts.push(line),
+            }
+        }
+        texts
+    }
+
+    pub(super) fn unpack(text: &str) -> impl Iterator<Item = Self> {
+        text.split('\n').map(Self::decode)
+    }
+
+    fn encode(mut self) -> String {
         let text = serde_json::to_string(&self).ok().filter(|text| text.len() <= LONGEST);
         text.unwrap_or_else(|| {
             (self.upstream, self.news) = (None, News::Unknown);
@@ -46,7 +65,7 @@ impl Notice {
     }
 
     /// One that cannot be read, as from a newer version, may have said anything.
-    pub(super) fn decode(text: &str) -> Self {
+    fn decode(text: &str) -> Self {
         serde_json::from_str(text).unwrap_or(Self { from: String::new(), upstream: None, news: News::Unknown })
     }
 }

@@ -6,28 +6,36 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::Link;
+use super::link::{Letter, Link};
 use super::notice::{News, Notice};
 use crate::Engine;
 
 const RETRY: Duration = Duration::from_millis(500);
+const MOST_SENT_TOGETHER: usize = 256;
 const TIMELINE_STEP: Duration = Duration::from_millis(100);
 
-/// Sends this member's notices in order. After one is lost, it tells the others to trust nothing that they hold.
-pub(super) async fn publish(link: Arc<Link>, mut unsent: mpsc::Receiver<Notice>) {
+/// Sends this member's notices in order, a burst of them together. After one is lost, it tells the others to trust
+/// nothing that they hold.
+pub(super) async fn publish(link: Arc<Link>, mut unsent: mpsc::Receiver<Letter>) {
     loop {
-        let notice = if link.has_lost_notices.swap(false, SeqCst) {
-            while unsent.try_recv().is_ok() {}
-            Notice { from: link.member.clone(), upstream: None, news: News::Unknown }
+        let (mut letters, has_lost) = (Vec::<Letter>::new(), link.has_lost_notices.swap(false, SeqCst));
+        if has_lost {
+            letters.extend(std::iter::from_fn(|| unsent.try_recv().ok()).last());
         } else {
-            let Ok(Some(notice)) = timeout(RETRY, unsent.recv()).await else { continue };
-            notice
-        };
-        if Link::timely(link.state.publish(&notice.encode())).await.is_err() {
-            link.has_lost_notices.store(true, SeqCst);
-            sleep(RETRY).await;
+            let _ = timeout(RETRY, unsent.recv_many(&mut letters, MOST_SENT_TOGETHER)).await;
+        }
+        let (mut notices, _tokens): (Vec<_>, Vec<_>) = letters.into_iter().unzip();
+        if has_lost {
+            notices = vec![Notice { from: link.member.clone(), upstream: None, news: News::Unknown }];
+        }
+        for text in Notice::pack(notices) {
+            if Link::timely(link.state.publish(&text)).await.is_err() {
+                link.has_lost_notices.store(true, SeqCst);
+                sleep(RETRY).await;
+                break;
+            }
         }
     }
 }
@@ -36,11 +44,11 @@ pub(super) async fn publish(link: Arc<Link>, mut unsent: mpsc::Receiver<Notice>)
 pub(super) async fn listen(link: Arc<Link>, engines: Vec<Engine>, tried: oneshot::Sender<()>) {
     let mut tried = Some(tried);
     loop {
-        let connection = async { Ok((link.state.subscribe().await?, link.state.now().await?)) };
+        let connection = async { Ok((link.state.subscribe().await?, Instant::now(), link.state.now().await?)) };
         match Link::timely(connection).await {
-            Ok((mut notices, now)) => {
+            Ok((mut notices, asked_at, now)) => {
                 for engine in &engines {
-                    engine.align_with(now);
+                    engine.align_with(now, asked_at);
                     engine.hear(&News::Unknown);
                     engine.mark_timeline();
                 }
@@ -49,9 +57,10 @@ pub(super) async fn listen(link: Arc<Link>, engines: Vec<Engine>, tried: oneshot
                     tracing::info!("the database is reachable again");
                 }
                 while let Some(text) = notices.next().await {
-                    let Notice { from, upstream, news } = Notice::decode(&text);
-                    let is_for = |engine: &&Engine| upstream.as_ref().is_none_or(|name| name == engine.name());
-                    engines.iter().filter(|_| from != link.member).filter(is_for).for_each(|engine| engine.hear(&news));
+                    for Notice { upstream, news, .. } in Notice::unpack(&text).filter(|it| it.from != link.member) {
+                        let is_for = |engine: &&Engine| upstream.as_ref().is_none_or(|name| name == engine.name());
+                        engines.iter().filter(is_for).for_each(|engine| engine.hear(&news));
+                    }
                 }
                 link.is_listening.store(false, SeqCst);
                 tracing::warn!("the database is away; reads go on with a share of each limit");

@@ -16,13 +16,11 @@ use super::Inner;
 use super::classify::{Classified, Key};
 use super::entry::{Departure, Entry};
 use super::membership::Membership;
-use crate::cluster::Link;
+use crate::cluster::{CLOCK_ERROR, Link};
 
 const LARGEST_BODY: usize = 1 << 20;
 /// Past this, asking the provider is the quicker way.
 const LOOKUP_TIME: Duration = Duration::from_millis(200);
-/// How far two members' readings of the database's clock may differ.
-const CLOCK_ERROR: Duration = Duration::from_millis(50);
 
 /// What is sealed with a body, on a line before it.
 #[derive(Serialize, Deserialize)]

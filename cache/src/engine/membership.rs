@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use forgegate_core::provider::{Head, Tag};
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::fence::Stamp;
 use super::{Engine, Inner};
@@ -35,8 +36,8 @@ impl Engine {
         self.0.membership.get_or_init(|| Membership { link: link.clone(), timeline: Mutex::default() });
     }
 
-    pub(crate) fn align_with(&self, database_time: DateTime<Utc>) {
-        self.0.quota.common_clock().align_with(database_time);
+    pub(crate) fn align_with(&self, database_time: DateTime<Utc>, asked_at: Instant) {
+        self.0.quota.common_clock().align_with(database_time, asked_at);
     }
 
     pub(crate) fn mark_timeline(&self) {
@@ -46,7 +47,10 @@ impl Engine {
             if timeline.len() == MOST_MARKS {
                 timeline.pop_front();
             }
-            timeline.push_back((self.0.quota.common_clock().now(), stamp));
+            // It stays sorted when the clock is corrected backwards.
+            let now = self.0.quota.common_clock().now();
+            let at = timeline.back().map_or(now, |(last, _)| now.max(*last));
+            timeline.push_back((at, stamp));
         }
     }
 

@@ -3,9 +3,10 @@ use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use chrono::{DateTime, TimeDelta, Utc};
 use forgegate_core::Clock;
+use tokio::time::Instant;
 
-/// A smaller difference is the time that a reading took to arrive.
-const LEAST_CORRECTION: u64 = 20_000;
+/// A database may state its time in whole milliseconds.
+const ROUNDING_MICROS: u128 = 1000;
 
 /// The time that books are kept in: this machine's, or in a cluster the database's. Clones tell the same time.
 #[derive(Debug, Clone, Default)]
@@ -27,10 +28,15 @@ impl CommonClock {
         time.checked_add_signed(TimeDelta::microseconds(self.lead_micros.load(Relaxed))).unwrap_or(time)
     }
 
-    pub(crate) fn align_with(&self, database_time: DateTime<Utc>) {
-        let lead = (database_time - self.local.now()).num_microseconds().unwrap_or(0);
-        if lead.abs_diff(self.lead_micros.load(Relaxed)) >= LEAST_CORRECTION {
-            self.lead_micros.store(lead, Relaxed);
+    /// Takes in a time that the database read between `asked_at` and now.
+    ///
+    /// Only a reading that contradicts this clock moves it. One that merely arrived late would set it back, and a write
+    /// would then seem older than the reads that it outdates.
+    pub(crate) fn align_with(&self, database_time: DateTime<Utc>, asked_at: Instant) {
+        let least = (database_time - self.local.now()).num_microseconds().unwrap_or(0);
+        let (lead, doubt) = (self.lead_micros.load(Relaxed), asked_at.elapsed().as_micros() + ROUNDING_MICROS);
+        if lead < least || u128::from(lead.abs_diff(least)) > doubt {
+            self.lead_micros.store(least, Relaxed);
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use tokio::sync::Notify;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::Account;
 use super::lease::Lease;
@@ -70,11 +70,13 @@ impl Account {
         let Sharing { link, upstream, name, .. } = sharing;
         let has_met_limit = sharing.has_met_limit.swap(false, SeqCst);
         let (report, mut renewal) = (self.books.lock().report(self.clock.now()), None);
+        let asked_at = Instant::now();
         let revision = |stored: Option<&[u8]>, now| {
-            self.clock.align_with(now);
-            // Books that cannot be read are started again, from the next replies.
+            self.clock.align_with(now, asked_at);
+            // Books that cannot be read are started again, from what the members know.
             let mut shared: SharedBooks = stored.and_then(|json| serde_json::from_slice(json).ok()).unwrap_or_default();
-            renewal = Some((shared.renew(&link.member, &report, &*self.policy, now), now));
+            let own = (!shared.knows(&link.member)).then(|| self.books.lock().save_whole(now));
+            renewal = Some((shared.renew(&link.member, &report, own, &*self.policy, now), now));
             serde_json::to_vec(&shared).unwrap_or_default()
         };
         let stored = Link::timely(link.state.revise(&format!("{upstream} {name}"), Box::new(revision))).await;

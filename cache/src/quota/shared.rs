@@ -55,8 +55,20 @@ pub(super) struct Renewal {
 }
 
 impl SharedBooks {
-    /// Books `report`, and replaces the lease of `member`.
-    pub(super) fn renew(&mut self, member: &str, report: &Report, policy: &dyn Policy, now: DateTime<Utc>) -> Renewal {
+    /// False for a newcomer, and for everyone after the database has lost these books.
+    pub(super) fn knows(&self, member: &str) -> bool {
+        self.leases.contains_key(member)
+    }
+
+    /// Books `report`, and replaces the lease of `member`. Its `own` books fill in what these lack.
+    pub(super) fn renew(
+        &mut self,
+        member: &str,
+        report: &Report,
+        own: Option<SavedBooks>,
+        policy: &dyn Policy,
+        now: DateTime<Utc>,
+    ) -> Renewal {
         self.leases.retain(|name, holding| name != member && now.since(holding.until) < MEMBERSHIP);
         let running = || self.leases.values().filter(|holding| holding.until > now);
         let mut taken: BTreeMap<&Claim, u64> = BTreeMap::new();
@@ -65,6 +77,8 @@ impl SharedBooks {
         }
         let mut books = Books::default();
         books.restore(std::mem::take(&mut self.books), policy, now);
+        // They hold the report already. To count that twice errs on the safe side.
+        books.restore(own.unwrap_or_default(), policy, now);
         for (resource, budget) in &mut books.budgets {
             budget.leased = taken.get(&Claim::Budget(resource.clone())).copied().unwrap_or(0);
         }

@@ -38,7 +38,6 @@ async fn three_with(settings: ClusterSettings) -> Three {
         three.rigs.push(rig);
         three.connections.push(connection);
     }
-    sleep(MOMENT).await;
     three
 }
 
@@ -115,6 +114,75 @@ async fn a_write_or_a_delivery_at_one_outdates_just_its_item_at_the_others() {
         assert_eq!([0, 1].map(|index| title(&replies[index])), ["Written", "Announced"]);
         assert_eq!((source(&replies[2]), rig.engine.repository_modes().len()), (Source::Cache, 1));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_burst_of_deliveries_reaches_the_others_in_a_moment_and_outdates_nothing_else() {
+    let Three { rigs, clusters: _kept, .. } = three().await;
+    rigs[1].ask_all([500, 501].map(pull)).await;
+    rigs[0].retitle(500, "Announced");
+    for number in 1..=500 {
+        rigs[0].engine.announce(&hooks::pushed(number, &format!("{number:040x}")));
+    }
+    sleep(MOMENT).await;
+    let replies = rigs[1].ask_all([500, 501].map(pull)).await;
+    assert_eq!((title(&replies[0]).as_str(), source(&replies[1])), ("Announced", Source::Cache));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_last_write_of_a_member_that_leaves_reaches_the_others() {
+    let Three { rigs, mut clusters, .. } = three().await;
+    rigs[1].ask(pull(1)).await;
+    let gate = rigs[0].github.hold(|_| true);
+    let write = rigs[0].spawn(&Context::default(), rename(1, "Last"));
+    gate.reached().await;
+    sleep(MOMENT).await;
+    rigs[1].ask(pull(1)).await;
+    gate.release();
+    write.await.unwrap().unwrap();
+    clusters.remove(0).flush().await;
+    sleep(MOMENT).await;
+    let reply = rigs[1].ask(pull(1)).await;
+    assert!(title(&reply) == "Last" && source(&reply) != Source::Cache);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_late_reading_of_the_databases_clock_does_not_shift_a_members_times() {
+    let three = three().await;
+    three.connections[1].set_lag(Duration::from_millis(1500));
+    three.rigs[1].ask(pull(1)).await;
+    sleep(MOMENT).await;
+    let borrowed = three.rigs[0].ask(pull(1)).await;
+    assert_eq!((source(&borrowed), borrowed.freshness.as_ref().unwrap().age.as_secs()), (Source::Cache, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn counted_limits_outlive_a_database_that_lost_its_books() {
+    let three = three().await;
+    three.rigs[0].ask_all((0..60).map(|_| new_issue())).await;
+    sleep(seconds(1)).await;
+    three.tables.lock().documents.clear();
+    three.rigs[1].ask(pull(1)).await;
+    sleep(seconds(4)).await;
+    three.rigs[0].ask(new_issue()).await;
+    assert_eq!(three.deal(&impatient(), (0..60).map(|_| new_issue())).await, 80 - 61);
+    assert_eq!(three.rigs[0].github.totals().refusals, 0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_cooldown_outlives_a_database_that_lost_its_books() {
+    let Three { rigs, tables, clusters: _kept, .. } = three().await;
+    let gate = rigs[1].github.hold(|_| true);
+    let _keeps_it_renewing = rigs[1].spawn(&impatient(), pull(1));
+    gate.reached().await;
+    rigs[0].github.state().block(ACCOUNT, seconds(30), true);
+    rigs[0].refusal(&impatient(), pull(2)).await;
+    sleep(seconds(1)).await;
+    tables.lock().documents.clear();
+    sleep(seconds(1)).await;
+    let calls = rigs[0].calls();
+    rigs[1].refusal(&impatient(), pull(3)).await;
+    assert_eq!(rigs[0].calls(), calls);
 }
 
 #[tokio::test(start_paused = true)]
