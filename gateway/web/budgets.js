@@ -16,8 +16,10 @@ import { clock, count, upcoming } from "./format.js";
  * @returns {Point}
  */
 function projection({ history, runsOutAt }, [now, left], end) {
-  if (runsOutAt && left > 0) return [Math.min(Date.parse(runsOutAt), end), 0];
   const risen = history.findLastIndex(([, remaining], place) => remaining > (history[place - 1]?.[1] ?? remaining));
+  // Just after a reset, the gateway's own forecast still counts the burst that emptied the last window.
+  const isNewWindow = history[risen - 1]?.[1] === 0 && now - (history[risen]?.[0] ?? 0) < 300_000;
+  if (runsOutAt && left > 0 && !isNewWindow) return [Math.min(Date.parse(runsOutAt), end), 0];
   const [since, before] = history.slice(Math.max(risen, 0)).find(([time]) => time > now - 300_000) ?? [now, left];
   const rate = now - since > 5000 ? Math.max(0, before - left) / (now - since) : 0;
   return rate * (end - now) > left ? [now + left / rate, 0] : [end, left - rate * (end - now)];

@@ -6,6 +6,8 @@ import { send } from "./api.js";
 /** A browser has six connections to a host for all its tabs. A tab past this many streams asks again and again. */
 const MOST_STREAMS = 3;
 const PAUSE = 2000;
+/** Past this many, the answer that came longest ago is forgotten. */
+const MOST_ANSWERS = 1000;
 
 export class Live {
   /** @type {Map<string, Answer<unknown>>} */
@@ -57,6 +59,12 @@ export class Live {
     }
   }
 
+  #forgetOne() {
+    if (this.#answers.size <= MOST_ANSWERS) return;
+    const watched = new URLSearchParams(this.#query).getAll("watch");
+    this.#answers.delete([...this.#answers.keys()].find((route) => !watched.includes(route)) ?? "");
+  }
+
   /**
    * Reads the stream until each of `awaited` has been answered, or without those to its end.
    * `EventSource` would do, if it could send a header.
@@ -74,7 +82,9 @@ export class Live {
       rest = lines.pop() ?? "";
       for (const line of lines.filter((line) => line.startsWith("data:"))) {
         const { route, answer } = JSON.parse(line.slice("data:".length));
+        this.#answers.delete(route);
         this.#answers.set(route, { ...answer, receivedAt: Date.now() });
+        this.#forgetOne();
         awaited?.delete(route);
         this.#onUpdate();
       }

@@ -79,7 +79,7 @@ async function exhaust() {
 
 function demoControls() {
   const isOn = Date.now() < exhaustedUntil || budgets.some((budget) => budget.isLimited);
-  const title = "Spends the simulated quota. It comes back by itself in 45 seconds.";
+  const title = "Spends the simulated quota. It comes back by itself within 90 seconds.";
   const state = { role: "switch", "aria-checked": String(isOn), "aria-disabled": String(isOn) };
   return h(
     "div.demo",

@@ -10,7 +10,7 @@ mod subject;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use forgegate::{Error, ErrorKind, Forgegate, Result};
+use forgegate::{Error, ErrorKind, Forgegate, Result, Tally, Usage};
 
 use self::board::Board;
 use self::budgets::Budgets;
@@ -19,6 +19,20 @@ pub(super) use self::subject::{IssuesQuery, PullsQuery, Subject};
 
 /// The actor that the dashboard's calls are counted under.
 pub(super) const ACTOR: &str = "dashboard";
+
+/// The totals of `usage` without the dashboard's own free reads. A card is several, and they are repeated after every
+/// write, so they would flatter what is saved.
+pub(super) fn totals_shown(usage: &Usage) -> Tally {
+    let mut totals = usage.totals;
+    if let Some(own) = usage.actors.iter().find(|it| &*it.actor == ACTOR).map(|it| it.tally.saved) {
+        totals.requests = totals.requests.saturating_sub(own.total());
+        totals.saved.cache = totals.saved.cache.saturating_sub(own.cache);
+        totals.saved.revalidation = totals.saved.revalidation.saturating_sub(own.revalidation);
+        totals.saved.coalescing = totals.saved.coalescing.saturating_sub(own.coalescing);
+        totals.saved.batching = (totals.saved.batching - own.batching).max(0.0);
+    }
+    totals
+}
 
 pub(super) struct Dashboard {
     pub(super) sessions: Sessions,

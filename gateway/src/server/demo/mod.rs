@@ -5,21 +5,17 @@ mod world;
 
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use forgegate::{Config, Forgegate};
 use forgegate_testkit::Simulator;
-use forgegate_testkit::github::{ACCOUNT, GitHub, Resource, TOKEN};
+use forgegate_testkit::github::{GitHub, TOKEN};
 use serde_json::json;
 
 const UPSTREAM: &str = "github";
 const PROJECT: &str = "app";
 const REPO: &str = "octo/app";
-
-/// Longer than a card's TTL, so that the cards are seen to expire.
-const OUTAGE: Duration = Duration::from_secs(45);
 
 #[derive(Clone)]
 pub(crate) struct Demo {
@@ -50,10 +46,7 @@ impl Demo {
 
     /// Spends every budget, as another program on the same account might, and says when they return.
     pub(super) fn exhaust(&self) -> DateTime<Utc> {
-        let mut github = self.github.state();
-        if github.remaining(ACCOUNT, Resource::Graphql) > 0 {
-            github.exhaust(ACCOUNT, OUTAGE);
-        }
-        github.reset_at(ACCOUNT, Resource::Graphql)
+        let now = self.github.clock().now();
+        world::exhaust(&mut self.github.state(), now)
     }
 }

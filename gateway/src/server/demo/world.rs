@@ -2,10 +2,15 @@
 
 use std::time::Duration;
 
-use chrono::TimeDelta;
+use chrono::{DateTime, TimeDelta, Utc};
+use forgegate::TimeExt;
 use forgegate_testkit::github::{ACCOUNT, Check, GitHub, Mergeable, Outcome, Resource, ReviewState, Thread};
 
 use super::REPO;
+
+const WINDOW: Duration = Duration::from_secs(90);
+/// Longer than a card's TTL, so that the cards are seen to expire.
+const SHORTEST_OUTAGE: Duration = Duration::from_secs(45);
 
 /// Beside those of the testkit's own small project.
 const PULLS: [(&str, &str); 9] = [
@@ -26,10 +31,10 @@ pub(super) const BUSY_PULLS: [u64; 9] = [15, 16, 17, 18, 19, 20, 21, 22, 23];
 /// Its windows are short and its budgets small, so that a plot fills while one looks.
 pub(super) fn github() -> GitHub {
     let mut github = GitHub::default();
-    (github.limits.core, github.limits.graphql, github.limits.window) = (1000, 1000, Duration::from_secs(600));
+    (github.limits.core, github.limits.graphql, github.limits.window) = (500, 500, WINDOW);
     github.latency.base = Duration::from_millis(120);
-    github.set_budget(ACCOUNT, Resource::Graphql, 720, Duration::from_secs(300));
-    github.set_budget(ACCOUNT, Resource::Core, 860, Duration::from_secs(300));
+    github.set_budget(ACCOUNT, Resource::Graphql, 380, WINDOW);
+    github.set_budget(ACCOUNT, Resource::Core, 440, WINDOW);
     github.world.pull_mut(REPO, 7).into_iter().for_each(|pull| pull.mergeable = Mergeable::Yes);
     let Some(repo) = github.world.repo_mut(REPO) else { return github };
     let tests = [Outcome::Success, Outcome::Running, Outcome::Success, Outcome::Failure].into_iter().cycle();
@@ -64,6 +69,29 @@ pub(super) fn advance(github: &mut GitHub, step: u64) {
     }
 }
 
+/// Spends every budget, and says when they return. That is never before their windows end: the engine would take an
+/// earlier reset for a second window, and go on counting the first.
+pub(super) fn exhaust(github: &mut GitHub, now: DateTime<Utc>) -> DateTime<Utc> {
+    if github.remaining(ACCOUNT, Resource::Graphql) > 0 {
+        let ends = github.reset_at(ACCOUNT, Resource::Core).max(github.reset_at(ACCOUNT, Resource::Graphql));
+        github.exhaust(ACCOUNT, ends.since(now).max(SHORTEST_OUTAGE));
+    }
+    github.reset_at(ACCOUNT, Resource::Graphql)
+}
+
 pub(super) fn busy_pull(turn: u64) -> u64 {
     BUSY_PULLS.get(turn as usize % BUSY_PULLS.len()).copied().unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_lasts_until_the_window_ends() {
+        let mut github = github();
+        let ends = github.reset_at(ACCOUNT, Resource::Graphql);
+        assert!(exhaust(&mut github, ends - WINDOW) >= ends);
+        assert_eq!(github.remaining(ACCOUNT, Resource::Core), 0);
+    }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::Gateway;
 use crate::server::Refusal;
-use crate::server::dashboard::ACTOR;
+use crate::server::dashboard::{ACTOR, totals_shown};
 
 /// Trusted types make the browser refuse any text that a script tries to use as markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
@@ -90,7 +90,7 @@ pub(super) async fn traffic(State(gateway): Gateway) -> Json<Value> {
     // A card is several reads that share one request, and they would crowd out everyone else's.
     let calls = ledger.records_after(0).into_iter().rev().filter(|call| &*call.actor != ACTOR || call.cost > 0.0);
     Json(json!({
-        "totals": usage.totals,
+        "totals": totals_shown(&usage),
         "actorCount": usage.actors.len(),
         "actors": usage.actors.iter().take(MOST_SPENDERS).collect::<Vec<_>>(),
         "endpoints": usage.endpoints.iter().take(MOST_SPENDERS).collect::<Vec<_>>(),

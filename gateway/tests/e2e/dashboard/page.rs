@@ -222,6 +222,60 @@ async fn the_first_paint_costs_three_points_and_a_reload_or_ten_tabs_nothing_mor
 
 #[tokio::test]
 #[ignore = "needs chromium, node and playwright-core"]
+async fn show_more_reaches_the_last_pull_request_across_pages() {
+    let scene = Scene::with_pulls(110).await;
+    let mut browser = scene.browse().await;
+    browser.see(".pull").await;
+    let mut shown = browser.count(".pull").await;
+    assert_eq!(shown, 20);
+    while shown < 110 {
+        browser.run("click", ".pulls .more").await;
+        browser.see(&format!(".pull >> nth={shown}")).await;
+        shown = browser.count(".pull").await;
+    }
+    assert_eq!((shown, browser.count(".pulls .more").await), (110, 0));
+    browser.close().await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium, node and playwright-core"]
+async fn the_filter_on_status_says_how_far_it_looks_and_text_takes_it_further() {
+    let scene = Scene::with_pulls(45).await;
+    for number in [10, 3] {
+        scene.change(number, |item| item.pull.as_mut().unwrap().head.finish(Outcome::Failure));
+    }
+    let mut browser = scene.browse().await;
+    browser.see(".pull").await;
+    let choose = "const list = document.querySelector('.pulls select');
+        list.value = 'CI failing';
+        list.dispatchEvent(new Event('input', { bubbles: true }))";
+    browser.run("evaluate", choose).await;
+    browser.see("[data-number='10'] .fact :text('CI failing')").await;
+    browser.see(":text('covers the first 40')").await;
+    assert_eq!(browser.count(".pull").await, 1);
+
+    browser.run("type", "/feature-3").await;
+    browser.see("[data-number='3'] .fact :text('CI failing')").await;
+    browser.close().await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium, node and playwright-core"]
+async fn a_budget_that_was_just_reset_is_not_said_to_run_out_at_the_last_windows_rate() {
+    let scene = Scene::with_pulls(1).await;
+    let mut browser = scene.browse().await;
+    let outlooks = "import('/_/budgets.js').then(({ budgetPlots }) => [0, 950].map((before) => {
+        const [now, later] = [Date.now(), (ms) => new Date(Date.now() + ms).toISOString()];
+        const budget = { limit: 1000, remaining: 900, reserves: null, pacedPerHour: null, windowSeconds: 600,
+            resetAt: later(300000), runsOutAt: later(60000), history: [[now - 22000, before], [now - 20000, 900]] };
+        return budgetPlots([budget], []).textContent.includes('Runs out');
+    }))";
+    assert_eq!(browser.run("evaluate", outlooks).await, json!([false, true]));
+    browser.close().await;
+}
+
+#[tokio::test]
+#[ignore = "needs chromium, node and playwright-core"]
 async fn a_hidden_tab_asks_for_nothing() {
     let scene = Scene::new("2s").await;
     let mut browser = scene.browse().await;

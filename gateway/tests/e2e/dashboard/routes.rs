@@ -146,6 +146,17 @@ async fn under_a_limit_the_cached_cards_are_served_and_marked() {
 }
 
 #[tokio::test]
+async fn the_dashboards_own_free_reads_do_not_count_as_saved() {
+    let scene = Scene::with_pulls(5).await;
+    for _ in 0..3 {
+        scene.gateway.api(PULLS).await;
+        scene.gateway.get("/github/user").send().await.unwrap().error_for_status().unwrap();
+    }
+    let saved = &scene.gateway.api("/api/traffic").await["totals"]["saved"];
+    assert_eq!([&saved["cache"], &saved["coalescing"], &saved["batching"]], [&json!(2), &json!(0), &json!(0.0)]);
+}
+
+#[tokio::test]
 async fn bad_requests_are_refused_with_the_cause_and_cost_nothing() {
     let scene = Scene::with_pulls(1).await;
     let cases = [
