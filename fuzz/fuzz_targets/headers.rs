@@ -28,6 +28,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert!(!reply.headers.contains_key(protocol::ACTOR) && !reply.headers.contains_key(protocol::PREFER));
     if protocol::write_context(&context, &mut reply.headers).is_ok() {
         let again = take(&mut reply.headers).unwrap();
-        assert_eq!((again.priority(), again.max_wait()), (context.priority(), context.max_wait()));
+        assert_eq!((again.max_age(), again.max_wait()), (context.max_age(), context.max_wait()));
     }
 });
