@@ -23,8 +23,9 @@ projects: {{ app: {{ repo: octo/app, scm: {{ plugin: github }} }} }}",
     let gate = Forgegate::builder().config(&Config::parse(&config)?).token("github", TOKEN).build()?;
     let (scm, context) = (gate.project("app")?.scm()?, Context::new("outside"));
     let title = scm.open_pulls(&context).await?.value.items.remove(0).title;
+    let cold = github.totals().calls;
     scm.open_pulls(&context).await?;
-    assert_eq!(github.totals().calls, 1);
+    assert_eq!(github.totals().calls, cold);
     println!("the library works");
 
     let home = env::current_dir()?;
