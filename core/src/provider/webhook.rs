@@ -111,16 +111,18 @@ impl<'a> Webhook<'a> {
         accept_if(given.as_slice().ct_eq(expected.as_slice()).into(), name)
     }
 
-    /// The body as JSON, which a form holds in its field `payload`.
+    /// The body as JSON, which a form holds in its first field, `payload`.
     ///
     /// # Errors
     /// [`ErrorKind::InvalidInput`] if it is not a `T`.
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         let media_type = self.header("content-type").and_then(|value| value.split(';').next()).unwrap_or_default();
         let parsed = if media_type.trim().eq_ignore_ascii_case("application/x-www-form-urlencoded") {
+            // No signature covers the media type, so a later field could be a user's text inside signed JSON.
             let (_, payload) = url::form_urlencoded::parse(self.body)
-                .find(|(name, _)| name == "payload")
-                .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "the form has no field called payload"))?;
+                .next()
+                .filter(|(name, _)| name == "payload")
+                .ok_or_else(|| Error::new(ErrorKind::InvalidInput, "the form's first field is not called payload"))?;
             serde_json::from_str(&payload)
         } else {
             serde_json::from_slice(self.body)

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use forgegate::Events;
 use forgegate_testkit::github::Outcome::{Failure, Success};
+use forgegate_testkit::github::webhook_headers;
 use futures_util::future::join_all;
 use futures_util::stream;
 use reqwest::Method;
@@ -193,4 +194,34 @@ async fn a_watched_project_gets_its_events_by_polling() {
     hooked.change(|repo| repo.head.set_check("test", Failure));
     let page = hooked.api_once("/api/events?wait=5", |page| !ids(page).is_empty()).await;
     assert_eq!([&page["events"][0]["kind"], &page["events"][0]["source"]], ["default_branch_ci_failed", "poll"]);
+}
+
+#[tokio::test]
+async fn a_users_text_in_signed_json_cannot_pass_for_the_payload_of_a_form() {
+    let hooked = Hooked::new(json!({})).await;
+    let forged = "payload=%7B%22action%22:%22opened%22,%22issue%22:%7B%22number%22:9%7D,\
+        %22repository%22:%7B%22full_name%22:%22octo/app%22%7D%7D";
+    let as_form = async |body: String| {
+        let mut headers = webhook_headers("issues", &body.len().to_string(), SECRET, body.as_bytes());
+        headers.insert("content-type", "application/x-www-form-urlencoded".parse().unwrap());
+        hooked.request(Method::POST, "/webhooks/github").headers(headers).body(body).send().await.unwrap().status()
+    };
+    assert_eq!(as_form(json!({ "comment": { "body": format!("&{forged}&") } }).to_string()).await, 400);
+    assert_eq!(hooked.gateway.api("/api/events").await["events"], json!([]));
+    assert_eq!(as_form(forged.into()).await, 200);
+    assert_eq!(ids(&hooked.gateway.api("/api/events").await), [1]);
+}
+
+#[tokio::test]
+async fn a_workflow_that_anyone_can_start_is_no_failure_of_the_default_branch() {
+    let hooked = Hooked::new(json!({})).await;
+    let sha = hooked.change(|repo| repo.head.sha.clone());
+    for (cause, events) in [("issue_comment", 0), ("issues", 0), ("workflow_run", 0), ("push", 1)] {
+        let run = json!({
+            "event": cause, "conclusion": "failure", "head_sha": sha, "head_branch": "main",
+            "head_repository": { "full_name": "octo/app" },
+        });
+        hooked.deliver("workflow_run", json!({ "action": "completed", "workflow_run": run })).await;
+        assert_eq!(ids(&hooked.gateway.api("/api/events").await).len(), events, "{cause}");
+    }
 }

@@ -8,6 +8,10 @@ use super::{Origin, Repository};
 use crate::tags;
 use crate::wire::ACTIONS_APP;
 
+/// What starts a workflow that runs on the default branch, but on behalf of anyone or of a fork's pull request.
+const OPEN_CAUSES: [&str; 7] =
+    ["discussion", "discussion_comment", "fork", "issue_comment", "issues", "watch", "workflow_run"];
+
 #[derive(Deserialize)]
 pub(super) struct RunPayload {
     check_run: Run,
@@ -46,6 +50,8 @@ struct Run {
     pull_requests: Option<Vec<Option<Pull>>>,
     head_branch: Option<String>,
     head_repository: Option<Repository>,
+    /// What started a workflow.
+    event: Option<String>,
     /// The commit of the push that started a suite.
     after: Option<String>,
     check_suite: Option<Suite>,
@@ -107,6 +113,10 @@ pub(super) fn suite(origin: &Origin, SuitePayload { check_suite: mut suite }: Su
 
 pub(super) fn workflow(origin: &Origin, payload: WorkflowPayload, delivery: &mut Delivery) {
     let mut run = payload.workflow_run;
+    if run.event.as_deref().is_some_and(|cause| OPEN_CAUSES.contains(&cause)) {
+        // Its failure says nothing of the commit, and its log may hold an outsider's words.
+        run.conclusion = None;
+    }
     let is_own = run.head_repository.as_ref().is_some_and(|head| head.full_name.eq_ignore_ascii_case(origin.name()));
     let branch = run.head_branch.take().filter(|_| is_own);
     run.report(origin, branch, None).deliver(origin, delivery);
