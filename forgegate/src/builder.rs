@@ -154,6 +154,7 @@ impl Builder {
                 Arc::new(UsualTokens::new(name, &*plugin, &base_url, is_sole))
             }),
         };
+        let changes = Changes::new();
         let (engine, front): (_, Arc<dyn Transport>) = match &self.gateway {
             Some(gateway) => {
                 let prefix = gateway_prefix(&root_url("the gateway's URL", gateway)?, name);
@@ -162,6 +163,8 @@ impl Builder {
             None => {
                 config.apply_dialect_settings(&*dialect, &mut settings)?;
                 let engine = Engine::builder(name.as_str(), dialect.clone(), direct).settings(settings);
+                let heard = changes.clone();
+                let engine = engine.on_remote_delivery(move |repository| heard.note(repository));
                 let engine = engine.quota(quota.clone()).ledger(ledger.clone()).build();
                 let engine = engine.map_err(|error| name.problem(error.to_string()))?;
                 (Some(engine.clone()), Arc::new(engine))
@@ -170,7 +173,6 @@ impl Builder {
         let connection = Connection::new(front, dialect.clone(), tokens.clone());
         let (name, hosts, ledger, clock) = (name.value.clone(), config.hosts(), ledger.clone(), self.clock.clone());
         let webhook_secret = config.find_webhook_secret().map_err(|problem| problem.in_file(self.path.as_deref()));
-        let changes = Changes::new();
         Ok(Upstream {
             name,
             webhook_secret,

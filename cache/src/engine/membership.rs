@@ -57,7 +57,12 @@ impl Engine {
     pub(crate) fn hear(&self, news: &News) {
         match news {
             News::Wrote(tags) => self.0.fence.bump(tags),
-            News::Announced(announcement) => self.0.take_in(announcement),
+            News::Announced(announcement) => {
+                self.0.take_in(announcement);
+                if let (Some(listener), Some(repository)) = (&self.0.on_remote_delivery, &announcement.repository) {
+                    listener(repository);
+                }
+            }
             News::Limited(account) => self.0.account(account).look_again(),
             News::Unknown => self.0.fence.bump(&[Tag::everything()]),
         }

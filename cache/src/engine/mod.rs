@@ -68,7 +68,10 @@ pub struct EngineBuilder {
     quota: QuotaManager,
     ledger: Ledger,
     settings: Settings,
+    on_remote_delivery: Option<DeliveryListener>,
 }
+
+type DeliveryListener = Box<dyn Fn(&str) + Send + Sync>;
 
 struct Inner {
     name: Arc<str>,
@@ -85,6 +88,7 @@ struct Inner {
     hooks: Hooks,
     lookups: Lookups,
     membership: OnceLock<Membership>,
+    on_remote_delivery: Option<DeliveryListener>,
     flights: Mutex<Flights>,
     pools: Mutex<Pools>,
     workable_size: WorkableSize,
@@ -97,7 +101,7 @@ impl Engine {
     /// Starts an engine for the upstream called `name`, which `dialect` describes and `transport` reaches.
     pub fn builder(name: &str, dialect: Arc<dyn Dialect>, transport: Arc<dyn Transport>) -> EngineBuilder {
         let (quota, ledger, settings) = Default::default();
-        EngineBuilder { name: name.into(), dialect, transport, quota, ledger, settings }
+        EngineBuilder { name: name.into(), dialect, transport, quota, ledger, settings, on_remote_delivery: None }
     }
 
     /// The upstream's name.
@@ -197,9 +201,16 @@ impl EngineBuilder {
         Self { settings, ..self }
     }
 
+    /// Calls `listener` with the repository of each webhook that another member of its cluster took, once the cache is
+    /// outdated here too. It must not block.
+    #[must_use]
+    pub fn on_remote_delivery(self, listener: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_remote_delivery: Some(Box::new(listener)), ..self }
+    }
+
     /// The engine. Fails with a `Config` error if the settings name a limit that the dialect lacks, or set one to 0.
     pub fn build(self) -> Result<Engine> {
-        let Self { name, dialect, transport, quota, ledger, mut settings } = self;
+        let Self { name, dialect, transport, quota, ledger, mut settings, on_remote_delivery } = self;
         let ttls = settings.repository_ttls.drain().map(|(name, ttl)| (name.to_ascii_lowercase(), ttl));
         settings.repository_ttls = ttls.collect();
         ledger.run_on(quota.clock().clone());
@@ -213,6 +224,7 @@ impl EngineBuilder {
             hooks: Hooks::default(),
             lookups: Lookups::new(),
             membership: OnceLock::new(),
+            on_remote_delivery,
             clock: quota.clock().clone(),
             flights: Mutex::default(),
             pools: Mutex::default(),

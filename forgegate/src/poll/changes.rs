@@ -17,7 +17,6 @@ impl Changes {
         Self(Arc::new((RandomState::new(), (0..COUNTERS).map(|_| watch::Sender::new(0)).collect())))
     }
 
-    #[cfg(feature = "store")]
     pub(crate) fn note(&self, repository: &str) {
         self.counter(repository).into_iter().for_each(|counter| counter.send_modify(|count| *count += 1));
     }
