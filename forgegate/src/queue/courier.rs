@@ -8,7 +8,7 @@ use forgegate_core::transport::{Bytes, Reply, Request, Response, Transport};
 use forgegate_core::{Context, Result};
 use parking_lot::Mutex;
 
-use super::keyring::Credential;
+use super::keyring::{Credential, Signature};
 use crate::Upstream;
 
 /// Signs with one row's credential, and notes what left.
@@ -23,6 +23,8 @@ pub(super) struct Notes {
     /// Whether a write was handed over. If none was, a failed read cannot mean that one landed.
     pub(super) has_written: bool,
     pub(super) request_id: Option<String>,
+    /// What the last request was signed with. After a restart, a caller's row may go with the configured token.
+    signature: Option<Arc<Signature>>,
 }
 
 impl Courier {
@@ -57,7 +59,7 @@ impl Courier {
 
     /// `reply` as it may be stored.
     pub(super) fn without_token(&self, mut reply: Reply) -> Reply {
-        if let Credential::Caller(signature) = &self.credential {
+        if let Some(signature) = self.notes().signature {
             signature.strike_from(&mut reply);
         }
         reply
@@ -65,7 +67,10 @@ impl Courier {
 
     fn depart(&self, request: &Request) -> Result<Plan> {
         let plan = self.upstream.dialect.classify(request)?;
-        self.notes.lock().has_written |= plan.access == Access::Write;
+        let signature = Signature::take(&*self.upstream.dialect, &mut request.with_body(""));
+        let mut notes = self.notes.lock();
+        notes.has_written |= plan.access == Access::Write;
+        notes.signature = Some(Arc::new(signature));
         Ok(plan)
     }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::time::Duration;
 
 use forgegate_testkit::github::{ACCOUNT, GitHub, SECOND_TOKEN};
-use forgegate_testkit::{Server, Simulator};
+use forgegate_testkit::{Answer, Server, Simulator};
 use reqwest::{Method, RequestBuilder};
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -188,6 +188,23 @@ async fn a_row_is_its_callers_alone_and_after_a_restart_waits_for_that_token() {
     gateway.request(Method::GET, "/github/user").bearer_auth(SECOND_TOKEN).send().await.unwrap();
     drained(&gateway).await;
     assert_eq!(stage.github.received().iter().find(|it| it.status == 201).unwrap().token(), Some(SECOND_TOKEN));
+}
+
+#[tokio::test]
+async fn a_configured_token_that_the_provider_quotes_back_reaches_neither_the_row_nor_the_log() {
+    let stage = Stage::limited(json!({})).await;
+    let gateway = stage.home.serve().await;
+    let id = queued(create(&gateway, "one")).await;
+    let gateway = stage.lift_limit(gateway).await;
+    stage.github.replace(1, |_| Some(Answer::json(401, &json!({ "message": format!("{TOKEN} has expired") }))));
+    stage.command(&format!("queue retry {id}")).await;
+    drained(&gateway).await;
+    let row = gateway.api(&format!("/api/queue/{id}")).await;
+    assert_eq!(row["result"]["body"]["message"], "REDACTED has expired");
+    assert!(row["lastError"].as_str().unwrap().contains("REDACTED has expired"), "{row}");
+    for path in [stage.home.state("forgegate.db"), stage.home.state("forgegate.db-wal"), stage.home.path("serve.log")] {
+        assert!(!String::from_utf8_lossy(&fs::read(&path).unwrap()).contains(TOKEN), "it is in {}", path.display());
+    }
 }
 
 #[tokio::test]
