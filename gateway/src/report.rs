@@ -1,10 +1,12 @@
 //! The replies of the routes that the commands read.
 
+use std::net::SocketAddr;
+
 use chrono::{DateTime, Utc};
 use forgegate::provider::DataClass;
 use forgegate::queue::{Queue, QueueSummary, QueuedWrite};
 use forgegate::store::Job;
-use forgegate::{CallRecord, QuotaStatus, Usage};
+use forgegate::{CallRecord, QuotaStatus, Tally, Usage};
 use serde::{Deserialize, Serialize};
 
 /// `GET /api/status`
@@ -12,6 +14,8 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Status {
     pub(crate) started_at: DateTime<Utc>,
+    /// `None` for a gateway on its own.
+    pub(crate) cluster: Option<ClusterStatus>,
     pub(crate) quotas: Vec<QuotaStatus>,
     /// `None` while the store cannot be read.
     pub(crate) queue: Option<QueueSummary>,
@@ -26,6 +30,27 @@ pub(crate) struct Status {
 pub(crate) struct Tickets {
     pub(crate) ticket: String,
     pub(crate) launch_ticket: String,
+}
+
+/// The gateways that share a database.
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct ClusterStatus {
+    pub(crate) is_connected: bool,
+    /// Why the database could not be read.
+    pub(crate) problem: Option<String>,
+    /// This gateway first.
+    pub(crate) members: Vec<Member>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Member {
+    pub(crate) host: String,
+    pub(crate) address: SocketAddr,
+    pub(crate) version: String,
+    pub(crate) started_at: DateTime<Utc>,
+    pub(crate) totals: Tally,
 }
 
 /// `GET /api/calls`

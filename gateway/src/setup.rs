@@ -2,7 +2,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use forgegate::store::{Sqlite, Store};
+use forgegate::store::{Postgres, Sqlite, Store};
 use forgegate::{Clock, Config};
 
 use crate::state::{Instance, StateDir};
@@ -21,8 +21,18 @@ impl Setup {
         Ok(Self { state: StateDir::open(config.state_dir())?, config })
     }
 
-    pub(crate) async fn open_store(&self, clock: &Clock) -> Result<Arc<dyn Store>> {
-        Ok(Arc::new(Sqlite::open(self.state.path(), clock.clone()).await?))
+    /// The database of the cluster, if the config names one.
+    pub(crate) async fn open_postgres(&self) -> Result<Option<Postgres>> {
+        let Some(url) = self.config.database_url()? else { return Ok(None) };
+        Ok(Some(Postgres::open(url.expose()).await?))
+    }
+
+    /// `postgres`, or else this host's SQLite.
+    pub(crate) async fn open_store(&self, postgres: Option<Postgres>, clock: &Clock) -> Result<Arc<dyn Store>> {
+        match postgres {
+            Some(postgres) => Ok(Arc::new(postgres)),
+            None => Ok(Arc::new(Sqlite::open(self.state.path(), clock.clone()).await?)),
+        }
     }
 
     /// The variable that gives a child process the same config.

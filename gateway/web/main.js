@@ -22,6 +22,7 @@ let projects;
 let budgets = [];
 let answeredAt = 0;
 let isGatewayAway = false;
+let isDatabaseAway = false;
 let exhaustedUntil = 0;
 let pendingRender = 0;
 let pendingWatch = 0;
@@ -56,7 +57,7 @@ async function load() {
     projects = { ...list, views: list.projects.map((project) => new ProjectView(project, invalidate)) };
   }
   const refreshed = currentView() === traffic && traffic.refresh();
-  [{ budgets }] = await Promise.all([get("/api/budgets"), refreshed]);
+  [{ budgets, isDatabaseAway = false }] = await Promise.all([get("/api/budgets"), refreshed]);
 }
 
 /** A gateway that has restarted knows no session, and may have other projects. */
@@ -110,6 +111,12 @@ function awayBanner() {
   return h("div.banner.away", { role: "status" }, line);
 }
 
+function databaseBanner() {
+  const effects = " Reads go on with a share of each limit. Queued writes and webhooks are refused.";
+  const line = h("p", {}, icon("warning"), h("span", {}, h("strong", {}, "The database is away."), effects));
+  return h("div.banner", { role: "status" }, line);
+}
+
 function content() {
   if (session && !session.isSignedIn) return h("div.panel.alone", {}, signedOut(session));
   if (!projects) return loading();
@@ -121,7 +128,8 @@ function render() {
   pendingRender = 0;
   const root = document.getElementById("app");
   const main = h("main", { "data-away": isGatewayAway }, content());
-  if (root) patch(root, [topBar(), isGatewayAway ? awayBanner() : banner(budgets), main]);
+  const warning = isDatabaseAway && !budgets.some(limitOf) ? databaseBanner() : banner(budgets);
+  if (root) patch(root, [topBar(), isGatewayAway ? awayBanner() : warning, main]);
   document.title = budgets.some(limitOf) ? "Limited · Forgegate" : "Forgegate";
   if (!pendingWatch) watch();
 }

@@ -1,7 +1,7 @@
 // The view of who is spending the budgets.
 
 /** @import { Column } from "./table.js" */
-/** @import { Budget, Call, Job, RecordedEvent, Tally, Traffic, Write } from "./types.js" */
+/** @import { Budget, Call, Job, Member, RecordedEvent, Tally, Traffic, Write } from "./types.js" */
 import { eventsPanel, jobsPanel, OPEN_STATES, queuePanel } from "./activity.js";
 import { get, send } from "./api.js";
 import { budgetPlots } from "./budgets.js";
@@ -86,6 +86,18 @@ function spending({ actors, actorCount, endpoints }) {
       columns: [["Endpoint", endpointOf, "wide"], ...tallyColumns(endpoints)],
     }),
   ];
+}
+
+/** @param {Member[]} members */
+function membersPanel(members) {
+  const rows = members.map(({ totals, ...member }) => ({ ...member, ...totals })).sort((a, b) => b.cost - a.cost);
+  return tablePanel({
+    title: "Gateways in the cluster",
+    rows,
+    keyOf: (row) => `${row.host} ${row.address} ${row.startedAt}`,
+    whenEmpty: "None.",
+    columns: [["Gateway", (row) => h("bdi", {}, `${row.host} (${row.address})`), "wide"], ...tallyColumns(rows)],
+  });
 }
 
 /** @param {{ upstream: string, endpoint: string }} row */
@@ -176,6 +188,7 @@ export class TrafficView {
       traffic && figures(traffic.totals, budgets),
       budgetPlots(budgets, budgets),
       traffic && h("div.pair", {}, ...spending(traffic)),
+      traffic?.members && membersPanel(traffic.members),
       queuePanel(this.#queue, (write, action) => this.#act(write, action), this.#refusal),
       h("div.pair", { "data-key": "activity" }, eventsPanel(this.#events), jobsPanel(this.#jobs)),
       traffic && this.#callsPanel(traffic.calls),

@@ -74,7 +74,10 @@
  * @property {number} durationMs
  * @property {string | null} requestId
  *
+ * @typedef {{ host: string, address: string, startedAt: string, totals: Tally }} Member
+ *
  * @typedef {object} Traffic
+ * @property {Member[] | null} members
  * @property {Tally} totals
  * @property {number} actorCount
  * @property {(Tally & { actor: string, isSpinning: boolean })[]} actors

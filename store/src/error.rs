@@ -17,6 +17,8 @@ pub enum StoreErrorKind {
     TooNew,
     /// The database cannot be reached, opened or locked.
     Unavailable,
+    /// The database's URL is wrong, or its password, certificate or rights are refused.
+    Misconfigured,
 }
 
 /// A failed call to a store. It converts to an [`Error`] of the kind [`ErrorKind::Storage`].
@@ -32,6 +34,14 @@ impl StoreError {
     /// An error of `kind`. The message says what failed and what to do.
     pub fn new(kind: StoreErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), source: None }
+    }
+
+    pub(crate) fn too_new(database: impl std::fmt::Display, version: usize, newest: usize) -> Self {
+        let message = format!(
+            "the database {database} has schema version {version}, and this Forgegate knows up to {newest}. \
+             It was left as it is: run a newer Forgegate"
+        );
+        Self::new(StoreErrorKind::TooNew, message)
     }
 
     /// Keeps the error that caused this one.

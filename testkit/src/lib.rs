@@ -10,6 +10,8 @@ pub mod jira;
 pub mod linear;
 mod loopback;
 mod odd;
+#[cfg(unix)]
+pub mod postgres;
 #[doc(hidden)]
 pub mod recorded;
 mod select;

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+use std::iter::Sum;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -69,6 +71,34 @@ pub struct Savings {
     pub coalescing: u64,
     /// Merged into another's request. Each member of a batch of `n` counts as `(n - 1) / n`.
     pub batching: f64,
+}
+
+/// The usage of several ledgers, such as those of a cluster's members.
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
+        let (mut totals, mut actors, mut endpoints) = (Tally::default(), BTreeMap::new(), BTreeMap::new());
+        for usage in usages {
+            totals.add(&usage.totals);
+            for more in usage.actors {
+                let sum = actors.entry(more.actor.clone()).or_insert(ActorUsage { tally: Tally::default(), ..more });
+                sum.tally.add(&more.tally);
+                sum.is_spinning |= more.is_spinning;
+            }
+            for more in usage.endpoints {
+                let name = (more.upstream.clone(), more.endpoint.clone());
+                endpoints
+                    .entry(name)
+                    .or_insert(EndpointUsage { tally: Tally::default(), ..more })
+                    .tally
+                    .add(&more.tally);
+            }
+        }
+        let mut sum =
+            Self { totals, actors: actors.into_values().collect(), endpoints: endpoints.into_values().collect() };
+        sum.actors.sort_by(|a, b| b.tally.cost.total_cmp(&a.tally.cost));
+        sum.endpoints.sort_by(|a, b| b.tally.cost.total_cmp(&a.tally.cost));
+        sum
+    }
 }
 
 impl Savings {

@@ -8,7 +8,7 @@ use forgegate_core::provider::DataClass;
 use serde::{Deserialize, Serialize};
 
 use super::trigger::{EventsEntry, TriggerEntry};
-use super::values::{Address, Host, Span, anchor};
+use super::values::{Address, Host, Span, anchor, stated};
 use super::{At, Problem, ProjectConfig, QueueConfig, UpstreamConfig, shown};
 use crate::plugins::Plugins;
 
@@ -23,6 +23,11 @@ pub(crate) struct Document {
     pub(super) socket: Option<PathBuf>,
     pub(super) webhook_listen: Option<Address>,
     pub(super) state_dir: Option<PathBuf>,
+    #[serde(deserialize_with = "stated")]
+    pub(super) database_url: Option<At<String>>,
+    #[serde(deserialize_with = "stated")]
+    pub(super) database_url_env: Option<At<String>>,
+    pub(super) share_answers: Option<bool>,
     pub(super) allowed_hosts: BTreeSet<Host>,
     pub(super) proxy: Proxy,
     pub(crate) queue: QueueConfig,
@@ -86,6 +91,12 @@ impl Document {
 
     /// Finds the mistakes that show without the plugins or the environment.
     pub(crate) fn check(&self) -> Result<(), Problem> {
+        if let (Some(url), Some(_)) = (&self.database_url, &self.database_url_env) {
+            return Err(url.problem("database_url and database_url_env are both set; keep one"));
+        }
+        if let Some(url) = self.database_url.as_ref().filter(|url| !url.trim().starts_with("postgres")) {
+            return Err(url.problem("database_url is not PostgreSQL's; write postgres://USER:PASSWORD@HOST/DATABASE"));
+        }
         let mut hosts = BTreeSet::new();
         for (name, upstream) in &self.upstreams {
             check_name("an upstream", name)?;

@@ -17,6 +17,7 @@ use std::{env, fmt};
 
 pub(crate) use document::Document;
 use etcetera::BaseStrategy;
+use forgegate_core::provider::Token;
 use forgegate_core::{Error, ErrorKind, Result};
 pub(crate) use problem::{At, Problem, listed, shown};
 pub use project::ProjectConfig;
@@ -116,6 +117,22 @@ impl Config {
     /// Where the gateway keeps its files: `state_dir`, by default `forgegate` in the user's state directory.
     pub fn state_dir(&self) -> &Path {
         &self.state_dir
+    }
+
+    /// The PostgreSQL through which gateways act as one: `database_url`, or what `database_url_env` names.
+    ///
+    /// # Errors
+    /// A `Config` error if that variable is not set.
+    pub fn database_url(&self) -> Result<Option<Token>> {
+        match &self.document.database_url_env {
+            Some(name) => variable("database_url_env", name).map(Some).map_err(|problem| problem.in_file(self.path())),
+            None => Ok(self.document.database_url.as_ref().map(|url| Token::new(url.value.clone()))),
+        }
+    }
+
+    /// Whether the gateways of a cluster share their answers: `share_answers`, by default true.
+    pub fn shares_answers(&self) -> bool {
+        self.document.share_answers.unwrap_or(true)
     }
 
     /// The oldest answer for a proxy caller that names no age, while on pace: `proxy.max_age`, by default 5 s.

@@ -42,7 +42,7 @@ use std::sync::Arc;
 use forgegate_core::Result;
 use forgegate_core::transport::Request;
 pub use forgegate_store::{QueueSummary, QueuedWrite, Sender, WriteFilter, WriteState};
-use forgegate_store::{Revision, Sqlite, Store};
+use forgegate_store::{Revision, Sqlite, Store, StoreErrorKind};
 use tokio::sync::{Notify, broadcast};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
@@ -89,9 +89,9 @@ impl Queue {
         Self::on(forgegate, Arc::new(Sqlite::open(state_dir, forgegate.clock().clone()).await?)).await
     }
 
-    /// Like [`Queue::open`], on a store that is already open.
+    /// Like [`Queue::open`], on a store that is already open. If it is away, the queue starts without it.
     pub async fn on(forgegate: &Forgegate, store: Arc<dyn Store>) -> Result<Self> {
-        let quota = QuotaKeeper::restore(forgegate.quota().clone(), store.clone()).await?;
+        let mut quota = QuotaKeeper::new(forgegate.quota().clone(), store.clone());
         let shared = Arc::new(Shared {
             forgegate: forgegate.clone(),
             store,
@@ -102,7 +102,17 @@ impl Queue {
             stopping: CancellationToken::new(),
         });
         // Before any caller is served, so that no token that a row waits for passes unnoticed.
-        shared.keyring.match_to(&shared.store.backlogs().await?);
+        match async {
+            quota.take_in().await?;
+            shared.store.backlogs().await
+        }
+        .await
+        {
+            Ok(backlogs) => shared.keyring.match_to(&backlogs),
+            // The worker tries again, and logs it.
+            Err(error) if error.kind() == StoreErrorKind::Unavailable => {}
+            Err(error) => return Err(error.into()),
+        }
         shared.tasks.spawn(quota.keep(shared.stopping.clone()));
         shared.tasks.spawn(worker::run(shared.clone()));
         Ok(Self { _running: Arc::new(shared.stopping.clone().drop_guard()), shared })

@@ -22,10 +22,8 @@ pub(super) struct QuotaKeeper {
 }
 
 impl QuotaKeeper {
-    pub(super) async fn restore(quota: QuotaManager, store: Arc<dyn Store>) -> Result<Self> {
-        let mut keeper = Self { quota, store, stored: None };
-        keeper.take_in().await?;
-        Ok(keeper)
+    pub(super) fn new(quota: QuotaManager, store: Arc<dyn Store>) -> Self {
+        Self { quota, store, stored: None }
     }
 
     /// Saves what changes until `stopping`, and once more then.
@@ -50,7 +48,7 @@ impl QuotaKeeper {
     }
 
     /// Learns what an earlier run, or another process, has stored.
-    async fn take_in(&mut self) -> Result<()> {
+    pub(super) async fn take_in(&mut self) -> Result<()> {
         let stored = self.store.snapshot(NAME).await?;
         if let Some(text) = stored.as_ref().filter(|_| stored != self.stored) {
             match serde_json::from_str(text) {

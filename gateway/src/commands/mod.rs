@@ -4,6 +4,7 @@ mod completions;
 mod demo;
 mod doctor;
 mod events;
+mod import;
 mod init;
 mod jobs;
 mod log;
@@ -56,6 +57,8 @@ enum Command {
     Log(log::Args),
     /// List, show, retry and cancel queued writes
     Queue(queue::Args),
+    /// Move this host's unfinished writes from SQLite to the config's PostgreSQL
+    Import,
     /// Show the open pull requests, with their checks, reviews and blockers
     Prs(prs::Args),
     /// Block until a pull request's checks end, it is reviewed or it is merged
@@ -85,6 +88,7 @@ impl Cli {
             Command::Status(args) => block_on(status::execute(&setup()?, args)),
             Command::Log(args) => block_on(log::execute(&setup()?, args)),
             Command::Queue(args) => block_on(queue::execute(&setup()?, args)),
+            Command::Import => block_on(import::execute(&setup()?)),
             Command::Prs(args) => block_on(prs::execute(&setup()?, args)),
             Command::Wait(args) => block_on(wait::execute(&setup()?, args)),
             Command::Events(args) => block_on(events::execute(&setup()?, args)),

@@ -113,8 +113,8 @@ pub(super) async fn execute(setup: &Setup, Args { json, action }: Args) -> Resul
     let desk = match Client::find(&setup.state)? {
         Some(client) => Desk::Gateway(Box::new(client)),
         None => {
-            terminal::note("no gateway is running, so none is sending these writes; `forgegate start` starts one");
-            Desk::Store(setup.open_store(&Clock::system()).await?)
+            terminal::note("no gateway is running, so none here is sending these writes; `forgegate start` starts one");
+            Desk::Store(setup.open_store(setup.open_postgres().await?, &Clock::system()).await?)
         }
     };
     match action {

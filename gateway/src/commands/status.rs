@@ -7,7 +7,7 @@ use http::Method;
 use serde_json::Value;
 
 use crate::client::Client;
-use crate::report::{RepositoryStatus, Status};
+use crate::report::{ClusterStatus, Member, RepositoryStatus, Status};
 use crate::setup::Setup;
 use crate::terminal::{self, amount, moment, or_dash, span, words};
 
@@ -32,11 +32,12 @@ pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
         terminal::print_json(&status)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let Status { started_at, quotas, queue, repositories, usage } = serde_json::from_value(status)?;
+    let Status { started_at, cluster, quotas, queue, repositories, usage } = serde_json::from_value(status)?;
     let uptime = span(Utc::now().since(started_at));
     terminal::print(format_args!("Running for {uptime}: {}", client.gateway.instance))?;
     terminal::print(summary(&usage.totals))?;
     terminal::print(super::queue::summary(queue.as_ref()))?;
+    cluster.map_or(Ok(()), print_cluster)?;
     if !quotas.is_empty() {
         terminal::print("")?;
         let header = ["UPSTREAM", "ACCOUNT", "RESOURCE", "LEFT", "RESETS", "SPENT OUTSIDE", "STATE"];
@@ -51,6 +52,22 @@ pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
         print_usage(&usage, if args.all { usize::MAX } else { DEAREST })?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print_cluster(ClusterStatus { is_connected, problem, members }: ClusterStatus) -> Result<()> {
+    if !is_connected {
+        let cause = problem.map(|problem| format!(" ({problem})")).unwrap_or_default();
+        return terminal::print(format_args!(
+            "The database is away{cause}. Reads go on with a share of each limit; queued writes and webhooks are refused."
+        ));
+    }
+    terminal::print(format_args!("Gateways in the cluster: {}. The figures are for them all.", members.len()))?;
+    terminal::print("")?;
+    let rows = members.into_iter().map(|Member { host, address, version, started_at, totals }| {
+        let uptime = span(Utc::now().since(started_at));
+        [host, address.to_string(), version, uptime, totals.requests.to_string(), amount(totals.cost)]
+    });
+    terminal::print_table(["HOST", "ADDRESS", "VERSION", "RUNNING FOR", "CALLS", "COST"], rows)
 }
 
 fn summary(totals: &Tally) -> String {

@@ -1,5 +1,6 @@
 //! The gateway, from taking its port to its last reply.
 
+mod cluster;
 mod connections;
 mod dashboard;
 mod demo;
@@ -17,6 +18,7 @@ use std::fs::File;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
+use cluster::Membership;
 use connections::Connections;
 use dashboard::Dashboard;
 pub(crate) use demo::Demo;
@@ -41,7 +43,8 @@ pub(crate) const DRAIN_TIME: Duration = Duration::from_secs(30);
 pub(crate) async fn serve(setup @ Setup { config, state }: &Setup, demo: Option<Demo>) -> Result<()> {
     let forgegate = demo.as_ref().map_or_else(|| Forgegate::from_config(config), |demo| Ok(demo.forgegate.clone()))?;
     let only_gateway = claim(state).await?;
-    let store = setup.open_store(forgegate.clock()).await?;
+    let postgres = setup.open_postgres().await?;
+    let store = setup.open_store(postgres.clone(), forgegate.clock()).await?;
     let port = listen::on_port(config.listen(), "listen").await?;
     let socket = listen::Socket::bind(&std::path::absolute(config.socket())?).await?;
     let hooks = hooks::Hooks::open(config, &forgegate, store.clone()).await?;
@@ -61,6 +64,10 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup, demo: Option<
     };
     let origin = instance.origin();
     instance.upstreams = forgegate.upstreams().map(|it| wiring::describe(it, &origin)).collect::<Result<_>>()?;
+    let membership = match postgres {
+        Some(database) => Some(Membership::join(database, config, &forgegate, &instance).await),
+        None => None,
+    };
     // Only now, so that a gateway that fails to start cuts off no write.
     let queue = Queue::on(&forgegate, store.clone()).await?;
     let stop = CancellationToken::new();
@@ -69,13 +76,17 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup, demo: Option<
         events: hooks.events.clone(),
         instance: instance.clone(),
         access_token: AccessToken::create(state)?,
+        membership: membership.clone(),
         queue: queue.clone(),
         store: store.clone(),
         dashboard: Dashboard::new(&forgegate),
         demo,
         stop: stop.clone(),
     };
-    let hook_tasks = hooks.start(setup, &shared)?;
+    let mut tasks = hooks.start(setup, &shared)?;
+    if let Some(membership) = &membership {
+        tasks.spawn(membership.clone().report(stop.clone()));
+    }
     let mut dashboard_tasks = shared.demo.as_ref().map(|demo| demo.start(&queue)).unwrap_or_default();
     dashboard_tasks.spawn(shared.dashboard.budgets.clone().record());
     let connections = Connections::new(Dispatcher::new(config, shared));
@@ -93,8 +104,11 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup, demo: Option<
     let drain = async {
         // Together, so that a slow caller cannot keep the worker sending until it is cut off in mid-write.
         tokio::join!(connections.drain(), queue.shutdown());
-        hook_tasks.join_all().await;
+        tasks.join_all().await;
         join_all(forgegate.upstreams().filter_map(Upstream::engine).map(|engine| engine.drain())).await;
+        if let Some(membership) = &membership {
+            membership.flush().await;
+        }
     };
     tokio::select! {
         () = drain => {}

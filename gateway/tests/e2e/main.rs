@@ -6,6 +6,7 @@
 #[cfg(target_os = "linux")]
 mod bounds;
 mod clients;
+mod cluster;
 mod crash;
 mod dashboard;
 mod doctor;

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use forgegate_core::{Error, ErrorKind, Priority};
+use chrono::{DateTime, Utc};
+use forgegate_core::{Error, ErrorKind, Priority, TimeExt};
 use serde_json::Value;
 
 use super::{QueuedWrite, Sender, WriteState};
@@ -84,6 +85,24 @@ pub enum Next {
 }
 
 impl Settlement {
+    pub(crate) fn uses_attempt(&self) -> bool {
+        !matches!(self.next, Next::AwaitBudget(_) | Next::Postpone(_))
+    }
+
+    /// When the row is due again, if that changes.
+    pub(crate) fn due_at(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        if let Next::BackOff(wait) = self.next { Some(now.plus(wait)) } else { None }
+    }
+
+    /// When the pause of the row's lane ends, if that changes.
+    pub(crate) fn lane_paused_until(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        match self.next {
+            Next::AwaitBudget(wait) | Next::Postpone(wait) => Some(now.plus(wait)),
+            Next::Complete => Some(DateTime::UNIX_EPOCH),
+            Next::GiveUp | Next::BackOff(_) => None,
+        }
+    }
+
     pub(crate) fn state(&self) -> WriteState {
         match self.next {
             Next::Complete => WriteState::Completed,

@@ -62,6 +62,11 @@ impl WriteState {
     pub fn is_open(self) -> bool {
         !matches!(self, Self::Completed | Self::Cancelled)
     }
+
+    /// Whether a person may retry or cancel it.
+    pub(crate) fn is_revisable(self) -> bool {
+        self.is_open() && self != Self::Sending
+    }
 }
 
 impl fmt::Display for WriteState {
@@ -152,6 +157,13 @@ pub struct WriteFilter {
     pub after: i64,
     /// The most rows.
     pub limit: u32,
+}
+
+impl WriteFilter {
+    pub(crate) fn oldest_unfinished() -> Self {
+        let states = WriteState::ALL.iter().copied().filter(|state| !state.is_final()).collect();
+        Self { states, limit: 1, ..Self::default() }
+    }
 }
 
 impl Default for WriteFilter {

@@ -1,10 +1,13 @@
 //! How values that SQLite has no type for are kept.
 
 use chrono::{DateTime, Utc};
-use rusqlite::ToSql;
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, Type, ValueRef};
+use rusqlite::{Row, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::columns::Columns;
 
 /// A time, as milliseconds since 1970.
 #[derive(Clone, Copy)]
@@ -50,6 +53,21 @@ impl<T: Serialize> ToSql for Word<T> {
 impl<T: DeserializeOwned> FromSql for Word<T> {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         serde_json::from_value(value.as_str()?.into()).map(Self).map_err(FromSqlError::other)
+    }
+}
+
+impl Columns for Row<'_> {
+    type Error = rusqlite::Error;
+
+    fn cell(&self, name: &str) -> rusqlite::Result<Value> {
+        match self.get_ref(name)? {
+            ValueRef::Integer(number) => Ok(number.into()),
+            _ => self.get::<_, Option<String>>(name).map(Value::from),
+        }
+    }
+
+    fn unreadable(name: &str, cause: serde_json::Error) -> rusqlite::Error {
+        rusqlite::Error::FromSqlConversionFailure(0, Type::Text, format!("{name}: {cause}").into())
     }
 }
 

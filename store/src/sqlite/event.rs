@@ -3,9 +3,9 @@ use chrono::{DateTime, Utc};
 use rusqlite::Connection;
 
 use super::column::Json;
-use super::number::{earlier, signed};
 use super::{Sqlite, job};
 use crate::event::seen_hash;
+use crate::number::{earlier, signed};
 use crate::{EventPage, EventStore, NewEvent, RecordedEvent, Report, Result, Retention};
 
 #[async_trait]

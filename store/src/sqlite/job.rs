@@ -5,13 +5,11 @@ use chrono::{DateTime, Utc};
 use rusqlite::{Connection, OptionalExtension, Row};
 
 use super::Sqlite;
-use super::column::{Json, Millis, Word};
-use super::number::{earlier, later, signed};
+use super::column::Json;
+use crate::columns::{Columns, JOB_COLUMNS};
 use crate::job::{RUNNER_DIED, TOO_MANY_PENDING, TRIGGER_IS_GONE, item_of};
+use crate::number::{earlier, later, signed};
 use crate::{Job, JobEnding, JobState, JobStore, NewJob, RecentRuns, RecordedEvent, Result, Retention};
-
-const COLUMNS: &str =
-    "id, trigger_name, project, state, reason, attempts, most_attempts, claims, started_at, finished_at, event";
 
 #[async_trait]
 impl JobStore for Sqlite {
@@ -30,10 +28,10 @@ impl JobStore for Sqlite {
                 WHERE (SELECT count(*) FROM running) < ?4 AND id = (
                     SELECT min(id) FROM jobs AS waiting WHERE trigger_name = ?1 AND state = 'pending' AND due_at <= ?2
                         AND NOT EXISTS (SELECT 1 FROM running WHERE running.item = waiting.item))
-                RETURNING {COLUMNS}"
+                RETURNING {JOB_COLUMNS}"
             );
             let values = (&trigger, now.timestamp_millis(), later(now, lease), concurrency);
-            db.prepare_cached(&claim)?.query_row(values, job).optional()
+            db.prepare_cached(&claim)?.query_row(values, |row| row.job()).optional()
         })
         .await
     }
@@ -76,16 +74,16 @@ impl JobStore for Sqlite {
 
     async fn jobs(&self, limit: usize) -> Result<Vec<Job>> {
         self.read(move |db, _| {
-            let mut query = db.prepare_cached(&format!("SELECT {COLUMNS} FROM jobs ORDER BY id DESC LIMIT ?"))?;
-            query.query_map([signed(limit)], job)?.collect()
+            let mut query = db.prepare_cached(&format!("SELECT {JOB_COLUMNS} FROM jobs ORDER BY id DESC LIMIT ?"))?;
+            query.query_map([signed(limit)], |row| row.job())?.collect()
         })
         .await
     }
 
     async fn job(&self, id: u64) -> Result<Option<(Job, String)>> {
         self.read(move |db, _| {
-            let query = format!("SELECT {COLUMNS}, output FROM jobs WHERE id = ?");
-            db.query_row(&query, [signed(id)], |row| Ok((job(row)?, row.get("output")?))).optional()
+            let query = format!("SELECT {JOB_COLUMNS}, output FROM jobs WHERE id = ?");
+            db.query_row(&query, [signed(id)], |row| Ok((row.job()?, row.get("output")?))).optional()
         })
         .await
     }
@@ -136,21 +134,4 @@ pub(super) fn forget(db: &Connection, now: DateTime<Utc>, retention: Retention) 
             FROM jobs WHERE finished_at IS NOT NULL)
         WHERE place > ? OR finished_at < ?)";
     db.prepare_cached(forget)?.execute((signed(retention.jobs), earlier(now, retention.age))).map(drop)
-}
-
-fn job(row: &Row<'_>) -> rusqlite::Result<Job> {
-    let time = |name| row.get::<_, Option<Millis>>(name).map(|time| time.map(|Millis(time)| time));
-    Ok(Job {
-        id: row.get::<_, i64>("id")?.cast_unsigned(),
-        trigger: row.get("trigger_name")?,
-        project: row.get("project")?,
-        state: row.get::<_, Word<_>>("state")?.0,
-        reason: row.get("reason")?,
-        attempts: row.get("attempts")?,
-        most_attempts: row.get("most_attempts")?,
-        started_at: time("started_at")?,
-        finished_at: time("finished_at")?,
-        event: row.get::<_, Json<_>>("event")?.0,
-        claims: row.get("claims")?,
-    })
 }

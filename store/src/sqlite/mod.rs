@@ -4,7 +4,6 @@ mod column;
 mod commit;
 mod event;
 mod job;
-mod number;
 mod open;
 mod queue;
 mod snapshot;
@@ -18,6 +17,8 @@ use forgegate_core::Clock;
 use rusqlite::{Connection, ErrorCode};
 
 use self::commit::{Access, Committer};
+#[cfg(feature = "postgres")]
+pub(crate) use self::queue::export::Departing;
 use crate::{Result, Store, StoreError, StoreErrorKind};
 
 /// A [`Store`] in one SQLite file, which several processes may share. Clones share one connection.

@@ -95,12 +95,7 @@ fn version(db: &Connection, path: &Path) -> Result<usize> {
         return Err(damaged(path, "it is not Forgegate's"));
     }
     if version > newest {
-        let message = format!(
-            "the database {} has schema version {version}, and this Forgegate knows up to {newest}. \
-             It was left as it is: run a newer Forgegate",
-            path.display()
-        );
-        return Err(StoreError::new(StoreErrorKind::TooNew, message));
+        return Err(StoreError::too_new(path.display(), version, newest));
     }
     Ok(version)
 }

@@ -1,4 +1,4 @@
-//! One suite for every store, and the tests of SQLite's file.
+//! One suite for every store, and the tests of what is particular to each.
 #![allow(clippy::unwrap_used, clippy::panic, clippy::indexing_slicing)]
 
 use std::sync::Arc;
@@ -15,25 +15,44 @@ macro_rules! on_every_store {
                 super::$test(crate::Database::sqlite()).await;
             })*
         }
+
+        #[cfg(feature = "postgres")]
+        mod postgres {
+            $(#[tokio::test]
+            #[ignore = "needs PostgreSQL"]
+            async fn $test() {
+                super::$test(crate::Database::Postgres(crate::postgres::new_database())).await;
+            })*
+        }
     };
 }
 
 mod event;
 mod file;
 mod job;
+#[cfg(feature = "postgres")]
+mod postgres;
 mod queue;
 mod snapshot;
 
 /// An empty database. It runs on its own clock, so tests use durations of zero or of hours.
-struct Database(tempfile::TempDir);
+enum Database {
+    Sqlite(tempfile::TempDir),
+    #[cfg(feature = "postgres")]
+    Postgres(String),
+}
 
 impl Database {
     fn sqlite() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self::Sqlite(tempfile::tempdir().unwrap())
     }
 
     /// A new connection, as another process or a restart would make.
     async fn open(&self) -> Arc<dyn Store> {
-        Arc::new(Sqlite::open(&self.0, Clock::system()).await.unwrap())
+        match self {
+            Self::Sqlite(folder) => Arc::new(Sqlite::open(folder, Clock::system()).await.unwrap()),
+            #[cfg(feature = "postgres")]
+            Self::Postgres(url) => Arc::new(forgegate_store::Postgres::open(url).await.unwrap()),
+        }
     }
 }

@@ -24,17 +24,19 @@ on_every_store!(
     an_expired_lease_of_a_repeatable_row_passes_to_the_next_process,
     a_retried_row_waits_for_the_one_that_is_being_sent,
     only_closed_rows_are_pruned,
+    writers_at_once_never_overfill_the_queue_or_lease_one_target_twice,
+    long_names_and_odd_text_are_taken,
     processes_that_drain_at_once_get_each_row_once_and_in_order,
 );
 
 const HOUR: Duration = Duration::from_secs(3600);
 const NOW: Duration = Duration::ZERO;
 
-fn sender(credential: &str) -> Sender {
+pub(crate) fn sender(credential: &str) -> Sender {
     Sender { upstream: "forge".into(), credential: credential.into() }
 }
 
-fn write(id: &str, target: &str) -> NewWrite {
+pub(crate) fn write(id: &str, target: &str) -> NewWrite {
     NewWrite {
         id: id.into(),
         sender: sender("alice"),
@@ -50,20 +52,20 @@ fn write(id: &str, target: &str) -> NewWrite {
     }
 }
 
-fn then(next: Next) -> Settlement {
+pub(crate) fn then(next: Next) -> Settlement {
     Settlement { next, may_have_landed: false, error: None, request_id: None, result: json!(null) }
 }
 
-struct Queue(Arc<dyn Store>);
+pub(crate) struct Queue(pub(crate) Arc<dyn Store>);
 
 impl Queue {
-    async fn lease(&self, write: NewWrite, term: Duration) -> Lease {
+    pub(crate) async fn lease(&self, write: NewWrite, term: Duration) -> Lease {
         let Admission::Leased(_, lease) = self.0.add_write(write, 1000, term).await.unwrap() else { panic!("behind") };
         lease
     }
 
     /// Adds a row and leaves it due.
-    async fn add(&self, write: NewWrite) {
+    pub(crate) async fn add(&self, write: NewWrite) {
         match self.0.add_write(write, 1000, HOUR).await.unwrap() {
             Admission::Leased(_, lease) => drop(self.settle(&lease, Next::Postpone(NOW)).await),
             admission => assert!(matches!(admission, Admission::Behind(_))),
@@ -75,7 +77,7 @@ impl Queue {
     }
 
     /// Completes what is due, and gives the ids.
-    async fn drain(&self, credential: &str) -> Vec<String> {
+    pub(crate) async fn drain(&self, credential: &str) -> Vec<String> {
         let mut ids = Vec::new();
         while let Some((row, lease)) = self.0.claim_write(&sender(credential), HOUR).await.unwrap() {
             ids.push(row.id);
@@ -84,7 +86,7 @@ impl Queue {
         ids
     }
 
-    async fn row(&self, id: &str) -> QueuedWrite {
+    pub(crate) async fn row(&self, id: &str) -> QueuedWrite {
         self.0.queued_write(id).await.unwrap().unwrap()
     }
 
@@ -262,6 +264,23 @@ async fn a_retried_row_waits_for_the_one_that_is_being_sent(database: Database) 
     assert!(queue.drain("alice").await.is_empty());
     queue.settle(&second, Next::Postpone(NOW)).await;
     assert_eq!(queue.drain("alice").await, ["first", "second", "third"]);
+}
+
+async fn writers_at_once_never_overfill_the_queue_or_lease_one_target_twice(database: Database) {
+    let stores = [database.open().await, database.open().await];
+    let admissions = join_all((0..16).map(|n| stores[n % 2].add_write(write(&n.to_string(), "app"), 9, HOUR))).await;
+    let leased = admissions.iter().filter(|it| matches!(it, Ok(Admission::Leased(..)))).count();
+    let refused = admissions.iter().filter(|it| matches!(it, Ok(Admission::Full))).count();
+    assert_eq!((leased, refused, stores[0].queue_summary().await.unwrap().depth), (1, 7, 9));
+}
+
+async fn long_names_and_odd_text_are_taken(database: Database) {
+    let (queue, long) = (Queue(database.open().await), (0..5000).map(|n| (n * n).to_string()).collect::<String>());
+    let lease = queue.lease(NewWrite { action: long.clone(), actor: "a\0'b".into(), ..write("a", &long) }, HOUR).await;
+    let error = Some(Error::new(ErrorKind::InvalidInput, "no \0 title"));
+    let row = queue.0.settle_write(&lease, Settlement { error, ..then(Next::GiveUp) }).await.unwrap().unwrap();
+    assert!(row.target == long && row.last_error.unwrap().ends_with("title"));
+    assert_eq!(queue.0.queued_write("\0").await.unwrap(), None);
 }
 
 async fn only_closed_rows_are_pruned(database: Database) {

@@ -24,6 +24,7 @@ use forgegate::{ErrorKind, Events, Forgegate, Upstream};
 use http::{StatusCode, header};
 use tokio_util::sync::CancellationToken;
 
+use super::cluster::Membership;
 use super::{Dashboard, Demo, Refusal};
 use crate::state::{AccessToken, Instance};
 
@@ -33,6 +34,7 @@ pub(super) struct Shared {
     pub(super) events: Events,
     pub(super) instance: Instance,
     pub(super) access_token: AccessToken,
+    pub(super) membership: Option<Arc<Membership>>,
     pub(super) queue: Queue,
     pub(super) store: Arc<dyn Store>,
     pub(super) dashboard: Dashboard,

@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::Gateway;
 use crate::server::Refusal;
+use crate::server::cluster::Overview;
 use crate::server::dashboard::{ACTOR, totals_shown};
 
 /// Trusted types make the browser refuse any text that a script tries to use as markup.
@@ -80,16 +81,21 @@ pub(super) async fn confine(mut response: Response) -> Response {
 
 /// `GET /api/budgets`
 pub(super) async fn budgets(State(gateway): Gateway) -> Json<Value> {
-    Json(gateway.dashboard.budgets.json())
+    let mut reply = gateway.dashboard.budgets.json();
+    if let (Some(membership), Some(members)) = (&gateway.membership, reply.as_object_mut()) {
+        members.insert("isDatabaseAway".into(), membership.is_database_away().into());
+    }
+    Json(reply)
 }
 
 /// `GET /api/traffic`
 pub(super) async fn traffic(State(gateway): Gateway) -> Json<Value> {
     let ledger = gateway.forgegate.ledger();
-    let usage = ledger.usage();
+    let Overview { cluster, usage, .. } = Overview::of(&gateway.forgegate, gateway.membership.as_deref()).await;
     // A card is several reads that share one request, and they would crowd out everyone else's.
     let calls = ledger.records_after(0).into_iter().rev().filter(|call| &*call.actor != ACTOR || call.cost > 0.0);
     Json(json!({
+        "members": cluster.map(|cluster| cluster.members),
         "totals": totals_shown(&usage),
         "actorCount": usage.actors.len(),
         "actors": usage.actors.iter().take(MOST_SPENDERS).collect::<Vec<_>>(),

@@ -6,14 +6,16 @@ use serde::Deserialize;
 use super::Gateway;
 use crate::report::{Calls, Status};
 use crate::server::Refusal;
+use crate::server::cluster::Overview;
 
 /// `GET /api/status`
 pub(super) async fn status(State(gateway): Gateway) -> Json<Status> {
     let forgegate = &gateway.forgegate;
-    let (quotas, usage) = (forgegate.quota().quotas(), forgegate.ledger().usage());
+    let Overview { cluster, quotas, usage } = Overview::of(forgegate, gateway.membership.as_deref()).await;
     let repositories = super::repositories::modes(forgegate);
-    let queue = gateway.queue.summary().await.ok();
-    Json(Status { started_at: gateway.instance.started_at, quotas, queue, repositories, usage })
+    let is_away = cluster.as_ref().is_some_and(|cluster| cluster.problem.is_some());
+    let queue = if is_away { None } else { gateway.queue.summary().await.ok() };
+    Json(Status { started_at: gateway.instance.started_at, cluster, quotas, queue, repositories, usage })
 }
 
 #[derive(Debug, Deserialize)]

@@ -8,7 +8,7 @@ use rusqlite::{Connection, OptionalExtension, Params, Result, named_params};
 
 use super::find;
 use crate::sqlite::column::{Json, Millis, Word};
-use crate::{Admission, Lease, NewWrite, Next, QueuedWrite, Revision, Sender, Settlement, WriteState};
+use crate::{Admission, Lease, NewWrite, QueuedWrite, Revision, Sender, Settlement};
 
 fn run(db: &Connection, sql: &str, values: impl Params) -> Result<u64> {
     Ok(db.prepare_cached(sql)?.execute(values)? as u64)
@@ -123,11 +123,6 @@ pub(super) fn settle(
     lease: &Lease,
     settlement: Settlement,
 ) -> Result<Option<QueuedWrite>> {
-    let (due_at, pause) = match settlement.next {
-        Next::Complete | Next::GiveUp => (None, None),
-        Next::BackOff(wait) => (Some(now.plus(wait)), None),
-        Next::AwaitBudget(wait) | Next::Postpone(wait) => (None, Some(now.plus(wait))),
-    };
     // An expired lease has used its attempt already.
     let sql = "UPDATE queue SET
                    state = :state, due_at = coalesce(:due_at, due_at), lease_ends_at = NULL, updated_at = :now,
@@ -139,9 +134,9 @@ pub(super) fn settle(
                RETURNING position";
     let values = named_params! {
         ":state": Word(settlement.state()),
-        ":due_at": due_at.map(Millis),
+        ":due_at": settlement.due_at(now).map(Millis),
         ":now": Millis(now),
-        ":attempt": pause.is_none(),
+        ":attempt": settlement.uses_attempt(),
         ":is_final": settlement.state().is_final(),
         ":may_have_landed": settlement.may_have_landed,
         ":error": settlement.error.as_ref().map(ToString::to_string),
@@ -154,7 +149,7 @@ pub(super) fn settle(
     let Some(position) = db.prepare_cached(sql)?.query_row(values, |row| row.get(0)).optional()? else {
         return Ok(None);
     };
-    if let Some(until) = pause.or((settlement.next == Next::Complete).then_some(DateTime::UNIX_EPOCH)) {
+    if let Some(until) = settlement.lane_paused_until(now) {
         pause_lane(db, position, until)?;
     }
     let row = find::at(db, position)?;
@@ -176,7 +171,7 @@ pub(super) fn expire(db: &Connection, now: DateTime<Utc>, why: &str) -> Result<u
 /// Makes a person's `change` to the row called `id`, if its state allows one.
 pub(super) fn revise(db: &Connection, id: &str, change: impl FnOnce(&QueuedWrite) -> Result<()>) -> Result<Revision> {
     let Some(row) = find::by_id(db, id)? else { return Ok(Revision::Missing) };
-    if !row.state.is_open() || row.state == WriteState::Sending {
+    if !row.state.is_revisable() {
         return Ok(Revision::Refused(row.state));
     }
     change(&row)?;

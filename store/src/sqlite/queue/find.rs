@@ -7,45 +7,19 @@ use chrono::{DateTime, Utc};
 use forgegate_core::{Priority, TimeExt};
 use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
 
+use crate::columns::Columns;
 use crate::sqlite::column::{Json, Millis, Word};
 use crate::{Backlog, QueueSummary, QueuedWrite, Sender, WriteFilter, WriteState};
 
 /// Every column of a row but its payload and its result.
-const COLUMNS: &str = "id, state, position, queue.upstream, credential, action, target, actor, priority, metadata,
-    attempts, was_deferred, may_have_landed, created_at, updated_at, max(due_at, paused_until), last_error,
-    last_error_kind, request_id";
-
-fn read(row: &Row<'_>) -> Result<QueuedWrite> {
-    let time = |column| row.get(column).map(|Millis(time)| time);
-    let Word(state) = row.get(1)?;
-    let is_waiting = matches!(state, WriteState::Pending | WriteState::WaitingForRateLimit);
-    Ok(QueuedWrite {
-        id: row.get(0)?,
-        state,
-        position: row.get(2)?,
-        sender: Sender { upstream: row.get(3)?, credential: row.get(4)? },
-        action: row.get(5)?,
-        target: row.get(6)?,
-        actor: row.get(7)?,
-        priority: row.get::<_, Word<_>>(8)?.0,
-        metadata: row.get::<_, Json<_>>(9)?.0,
-        attempts: row.get(10)?,
-        was_deferred: row.get(11)?,
-        may_have_landed: row.get(12)?,
-        created_at: time(13)?,
-        updated_at: time(14)?,
-        next_attempt_at: is_waiting.then_some(time(15)?),
-        last_error: row.get(16)?,
-        last_error_kind: row.get::<_, Option<Word<_>>>(17)?.map(|kind| kind.0),
-        request_id: row.get(18)?,
-        result: row.get::<_, Json<_>>(19)?.0,
-        payload: serde_json::Value::Null,
-    })
-}
+const COLUMNS: &str =
+    "id, state, position, queue.upstream AS upstream, credential, action, target, actor, priority, metadata,
+    attempts, was_deferred, may_have_landed, created_at, updated_at, max(due_at, paused_until) AS next_attempt_at,
+    last_error, last_error_kind, request_id";
 
 fn one(db: &Connection, condition: &str, values: impl Params) -> Result<QueuedWrite> {
     let sql = format!("SELECT {COLUMNS}, result FROM queue JOIN queue_lanes USING (lane) WHERE {condition}");
-    db.prepare_cached(&sql)?.query_row(values, read)
+    db.prepare_cached(&sql)?.query_row(values, |row| row.queued_write())
 }
 
 pub(super) fn at(db: &Connection, position: i64) -> Result<QueuedWrite> {
@@ -68,13 +42,15 @@ pub(super) fn with_payload(db: &Connection, row: QueuedWrite) -> Result<QueuedWr
 
 pub(super) fn matching(db: &Connection, filter: WriteFilter) -> Result<Vec<QueuedWrite>> {
     let sql = format!(
-        "SELECT {COLUMNS}, 'null' FROM queue INDEXED BY queue_by_state CROSS JOIN queue_lanes USING (lane)
+        "SELECT {COLUMNS}, 'null' AS result FROM queue INDEXED BY queue_by_state CROSS JOIN queue_lanes USING (lane)
          WHERE state = ?1 AND position > ?2 AND (?3 IS NULL OR queue.upstream = ?3 AND target = ?4)
          ORDER BY position LIMIT ?5"
     );
     let ((upstream, target), mut query, mut rows) = (filter.target.unzip(), db.prepare_cached(&sql)?, Vec::new());
     for state in WriteState::ALL.iter().filter(|state| filter.states.contains(state)) {
-        for row in query.query_map((Word(state), filter.after, &upstream, &target, filter.limit), read)? {
+        for row in
+            query.query_map((Word(state), filter.after, &upstream, &target, filter.limit), |row| row.queued_write())?
+        {
             rows.push(row?);
         }
     }
@@ -111,7 +87,7 @@ pub(super) fn backlogs(db: &Connection, now: DateTime<Utc>) -> Result<Vec<Backlo
                GROUP BY upstream, credential";
     let backlog = |row: &Row<'_>| {
         let due_in = row.get::<_, Option<Millis>>(2)?.map(|Millis(due)| due.since(now));
-        Ok(Backlog { sender: Sender { upstream: row.get(0)?, credential: row.get(1)? }, due_in })
+        Ok(Backlog { sender: row.sender()?, due_in })
     };
     db.prepare_cached(sql)?.query_map([], backlog)?.collect()
 }
@@ -122,7 +98,6 @@ pub(super) fn counts(db: &Connection) -> Result<BTreeMap<WriteState, u64>> {
 }
 
 pub(super) fn summary(db: &Connection, now: DateTime<Utc>) -> Result<QueueSummary> {
-    let states = WriteState::ALL.iter().copied().filter(|state| !state.is_final()).collect();
-    let oldest = matching(db, WriteFilter { states, limit: 1, ..WriteFilter::default() })?.pop();
+    let oldest = matching(db, WriteFilter::oldest_unfinished())?.pop();
     Ok(QueueSummary::new(counts(db)?, oldest.map(|row| now.since(row.created_at).as_secs())))
 }

@@ -1,4 +1,6 @@
 mod change;
+#[cfg(feature = "postgres")]
+pub(super) mod export;
 mod find;
 
 use std::time::Duration;

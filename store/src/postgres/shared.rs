@@ -1,0 +1,97 @@
+//! Budgets, notices and answers.
+
+use std::future::ready;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use forgegate_cache::{Revision, SharedState};
+use forgegate_core::Result;
+use futures_util::StreamExt;
+use futures_util::stream::{self, BoxStream};
+use tokio::time::{sleep, timeout};
+use tokio_postgres::{AsyncMessage, Client};
+
+use super::Postgres;
+use super::address::Address;
+use super::param::{bytes, lock_id, params};
+use super::session::{PATIENCE, explain, late, unavailable};
+use crate::columns::Columns;
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// A listener whose heartbeat takes longer may be missing notices.
+const LONGEST_ECHO: Duration = Duration::from_secs(2);
+
+#[async_trait]
+impl SharedState for Postgres {
+    async fn now(&self) -> Result<DateTime<Utc>> {
+        Ok(self.0.notices.session().await?.now().await?)
+    }
+
+    async fn revise(&self, name: &str, revision: Revision<'_>) -> Result<()> {
+        let mut db = self.0.budgets.begin().await?;
+        db.lock(lock_id(&["document", name])).await?;
+        let read = "SELECT now_ms() AS now, (SELECT content FROM documents WHERE name = $1) AS content";
+        let stored = db.row(read, params![name]).await?;
+        let revised = revision(bytes(&stored, "content")?.as_deref(), stored.time("now")?);
+        let write = "INSERT INTO documents VALUES ($1, now_ms(), $2)
+                     ON CONFLICT (name) DO UPDATE SET revised_at = excluded.revised_at, content = excluded.content";
+        db.execute(write, params![name, revised.as_slice()]).await?;
+        Ok(db.commit(()).await?)
+    }
+
+    async fn publish(&self, notice: &str) -> Result<()> {
+        self.0.notices.session().await?.execute("SELECT pg_notify('forgegate', $1)", params![notice]).await?;
+        Ok(())
+    }
+
+    async fn subscribe(&self) -> Result<BoxStream<'static, String>> {
+        let address = &self.0.address;
+        // A lookup is given too little time to open a connection, so one is opened for it here.
+        let (notices, _) = tokio::join!(timeout(PATIENCE, listen(address)), self.0.answers.session());
+        Ok(notices.map_err(|_| late(&address.name))??)
+    }
+
+    async fn answer(&self, key: &[u8; 32], after: DateTime<Utc>) -> Result<Option<Vec<u8>>> {
+        let mut db = self.0.answers.session().await?.outliving_its_caller();
+        let sql = "SELECT sealed FROM answers WHERE key = $1 AND fetched_at > $2";
+        let Some(row) = db.optional_row(sql, params![key, after]).await? else { return Ok(None) };
+        Ok(bytes(&row, "sealed")?)
+    }
+
+    async fn keep_answer(&self, key: &[u8; 32], fetched_at: DateTime<Utc>, sealed: &[u8]) -> Result<()> {
+        let sql = "INSERT INTO answers VALUES ($1, $2, $3)
+                   ON CONFLICT (key) DO UPDATE SET fetched_at = excluded.fetched_at, sealed = excluded.sealed
+                   WHERE answers.fetched_at <= excluded.fetched_at";
+        self.0.answers.session().await?.execute(sql, params![key, fetched_at, sealed]).await?;
+        self.0.janitor.note_answer(sealed.len());
+        Ok(())
+    }
+
+    async fn drop_answer(&self, key: &[u8; 32]) -> Result<()> {
+        self.0.answers.session().await?.execute("DELETE FROM answers WHERE key = $1", params![key]).await?;
+        Ok(())
+    }
+}
+
+/// The stream owns its connection, and reading the stream is what drives it.
+async fn listen(Address { config, tls, name }: &Address) -> crate::Result<BoxStream<'static, String>> {
+    let (client, mut connection) = config.connect(tls.clone()).await.map_err(|error| explain(name, error))?;
+    let messages = stream::poll_fn(move |context| connection.poll_message(context).map(|next| next?.ok()));
+    let mut notices: BoxStream<'static, String> = Box::pin(messages.filter_map(|message| match message {
+        AsyncMessage::Notification(notification) => ready(Some(notification.payload().to_owned())),
+        _ => ready(None),
+    }));
+    tokio::select! {
+        biased;
+        listening = client.batch_execute("LISTEN forgegate") => listening.map_err(|error| explain(name, error))?,
+        () = async { while notices.next().await.is_some() {} } => return Err(unavailable(name, "it hung up")),
+    }
+    Ok(Box::pin(notices.take_until(falls_silent(client))))
+}
+
+async fn falls_silent(client: Client) {
+    while let Ok(Ok(())) = timeout(LONGEST_ECHO, client.batch_execute("")).await {
+        sleep(HEARTBEAT).await;
+    }
+}
