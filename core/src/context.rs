@@ -101,13 +101,13 @@ pub struct Context {
 
 impl Context {
     /// The most characters that an actor's name keeps.
-    pub const LONGEST_ACTOR: usize = 64;
+    pub const MAX_ACTOR_CHARS: usize = 64;
 
     /// A context for `actor`, the name under which calls are counted and take turns.
     ///
     /// Control characters are dropped from the name, which is shown in terminals and logs.
     pub fn new(actor: &str) -> Self {
-        let actor: String = actor.chars().filter(|c| !c.is_control()).take(Self::LONGEST_ACTOR).collect();
+        let actor: String = actor.chars().filter(|c| !c.is_control()).take(Self::MAX_ACTOR_CHARS).collect();
         Self {
             actor: actor.into(),
             priority: None,
@@ -228,6 +228,6 @@ mod tests {
     #[test]
     fn an_actor_name_is_bounded_and_has_no_control_characters() {
         assert_eq!(Context::new("a\x1b[2J\nb").actor(), "a[2Jb");
-        assert_eq!(Context::new(&"é".repeat(500)).actor().chars().count(), Context::LONGEST_ACTOR);
+        assert_eq!(Context::new(&"é".repeat(500)).actor().chars().count(), Context::MAX_ACTOR_CHARS);
     }
 }

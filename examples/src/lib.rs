@@ -10,4 +10,5 @@ pub mod tickets;
 #[doc = include_str!("../../docs/add-a-provider.md")]
 #[doc = include_str!("../../docs/events.md")]
 #[doc = include_str!("../../docs/webhooks.md")]
+#[doc = include_str!("../../docs/queue.md")]
 struct Manual;

@@ -63,6 +63,7 @@ impl Forgegate {
     }
 
     /// The settings of the write queue.
+    #[doc(hidden)]
     pub fn queue_config(&self) -> &QueueConfig {
         &self.0.queue
     }

@@ -36,4 +36,4 @@ pub use poll::{Pace, Poller, Tick, WatchEvent, watch};
 pub use project::Project;
 pub use upstream::Upstream;
 #[cfg(feature = "store")]
-pub use webhooks::Receipt;
+pub use webhooks::WebhookReceipt;

@@ -67,11 +67,13 @@ impl Upstream {
     }
 
     /// A number that moves whenever a webhook or a poll for events shows a change to `repository`, and rarely without.
+    #[doc(hidden)]
     pub fn change_count(&self, repository: &str) -> u64 {
         self.changes.count(repository)
     }
 
     /// Waits until [`Upstream::change_count`] is no longer `seen`.
+    #[doc(hidden)]
     pub async fn next_change(&self, repository: &str, seen: u64) {
         self.changes.pass(repository, seen).await;
     }

@@ -22,7 +22,7 @@ fn exchange(dialect: &dyn Dialect, input: &[u8]) -> Option<()> {
 
     let reply = Reply::new(words.next()?.parse().ok()?, request.headers.clone(), reply_body.to_vec().into());
     if let Verdict::Limited(limit) = dialect.interpret(&plan, &reply, NOW).verdict {
-        assert!(limit.retry_after.unwrap_or_default() <= headers::LONGEST_WAIT);
+        assert!(limit.retry_after.unwrap_or_default() <= headers::MAX_WAIT);
     }
     dialect.learn(&request, &plan, &reply);
     dialect.error_message(&reply);

@@ -82,6 +82,11 @@ pub(crate) fn moment(time: DateTime<Utc>) -> String {
     }
 }
 
+/// A moment in the past, such as `03-01 16:35:00`.
+pub(crate) fn date_and_time(time: DateTime<Utc>) -> String {
+    time.with_timezone(&Local).format("%m-%d %H:%M:%S").to_string()
+}
+
 /// The name that an enum has in JSON, in words.
 pub(crate) fn words(value: impl Serialize) -> String {
     serde_json::to_value(value).unwrap_or_default().as_str().unwrap_or_default().replace('_', " ")

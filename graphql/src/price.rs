@@ -7,6 +7,7 @@ const MOST_COMPLEXITY: f64 = 1e18;
 
 /// How much paging an operation asks for, if every page is full.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Connections {
     /// The pages fetched: each connection counts as the product of the page sizes above it.
     pub count: u64,

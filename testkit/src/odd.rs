@@ -96,7 +96,7 @@ impl OddInputs<'_> {
         let interpretation = dialect.interpret(&plan, &reply, now);
         if let Verdict::Limited(limit) = &interpretation.verdict {
             let wait = limit.retry_after.unwrap_or_default();
-            assert!(wait <= headers::LONGEST_WAIT, "{:?} asks for a wait of {wait:?}", reply.headers);
+            assert!(wait <= headers::MAX_WAIT, "{:?} asks for a wait of {wait:?}", reply.headers);
         }
         dialect.learn(&request, &plan, &reply);
         dialect.error_message(&reply);

@@ -144,11 +144,13 @@ impl Engine {
     }
 
     /// What `request` is. For a read, the answer is remembered, so this is cheap.
+    #[doc(hidden)]
     pub fn plan(&self, request: &Request) -> Result<Arc<Plan>> {
         Ok(self.0.classifier.classify(request, &self.0.settings)?.plan.clone())
     }
 
     /// `tag` with its repository named, if it is or if a reply has shown what its id stands for.
+    #[doc(hidden)]
     pub fn resolve(&self, tag: &Tag) -> Option<Tag> {
         Some(self.0.fence.named(tag)).filter(|named| named.subject != Subject::Anywhere)
     }
@@ -159,6 +161,7 @@ impl Engine {
     }
 
     /// A number that grows whenever a write or a webhook outdates anything, for a view that then reads again.
+    #[doc(hidden)]
     pub fn invalidation_count(&self) -> u64 {
         self.0.fence.stamp()
     }

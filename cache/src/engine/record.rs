@@ -30,7 +30,7 @@ impl Notes {
     }
 
     pub(super) fn served_from_cache(&mut self, entry: &Entry, is_expired: bool) {
-        self.cache = Some(if is_expired { CacheOutcome::Stale } else { CacheOutcome::Hit });
+        self.cache = Some(if is_expired { CacheOutcome::Expired } else { CacheOutcome::Hit });
         (self.classification, self.request_id) = (Some("fine"), entry.request_id.clone());
     }
 

@@ -49,6 +49,7 @@ impl Default for Settings {
 
 impl Settings {
     /// The priority that `actor_priorities` gives `actor`.
+    #[doc(hidden)]
     pub fn priority_of(&self, actor: &str) -> Option<Priority> {
         let by_prefix = self.actor_priorities.iter().filter_map(|(name, priority)| {
             name.strip_suffix('*').filter(|prefix| actor.starts_with(prefix)).map(|prefix| (prefix.len(), *priority))
@@ -80,7 +81,7 @@ impl Limits {
         }
         for (name, &most) in &settings.limits {
             match rules.throttles.iter_mut().find(|throttle| throttle.name == name) {
-                Some(throttle) => throttle.most = most,
+                Some(throttle) => throttle.max = most,
                 None if name == "in_flight" => rules.in_flight = usize::try_from(most).unwrap_or(usize::MAX),
                 None => {
                     let known: String = rules.throttles.iter().flat_map(|throttle| [", ", throttle.name]).collect();

@@ -80,20 +80,20 @@ impl Inner {
         lessons: Lessons,
         held: Option<&Entry>,
     ) -> Keep {
-        let Lessons { tags, aliases, longest_ttl, index_lag, distrust_etag, .. } = lessons;
+        let Lessons { tags, aliases, max_ttl, index_lag, distrust_etag, .. } = lessons;
         self.fence.learn(aliases);
         let dependencies = self.fence.dependencies(plan.tags.iter().chain(&tags));
         // An answer that is outdated already may name a head that has been replaced.
         if let Some(head) = head_in(plan, &tags).filter(|_| self.fence.stands(&dependencies, departure.stamp)) {
             self.fence.learn_head(&head);
         }
-        let longest_ttl = longest_ttl.or(index_lag.filter(|_| held.is_some_and(|held| !self.stands(held))));
-        if let Some(held) = held.filter(|held| held.reply.body != reply.body && longest_ttl.is_none()) {
+        let max_ttl = max_ttl.or(index_lag.filter(|_| held.is_some_and(|held| !self.stands(held))));
+        if let Some(held) = held.filter(|held| held.reply.body != reply.body && max_ttl.is_none()) {
             self.hooks.doubt(held, &self.fence, self.clock.now());
         }
         reply.headers = headers_to_store(&reply.headers);
-        let ttl = self.settings.ttl(class, &dependencies.repositories).min(longest_ttl.unwrap_or(Duration::MAX));
-        Keep { class, ttl, dependencies, can_revalidate: !distrust_etag, is_unsettled: longest_ttl.is_some() }
+        let ttl = self.settings.ttl(class, &dependencies.repositories).min(max_ttl.unwrap_or(Duration::MAX));
+        Keep { class, ttl, dependencies, can_revalidate: !distrust_etag, is_unsettled: max_ttl.is_some() }
     }
 }
 

@@ -13,7 +13,7 @@ pub enum CacheOutcome {
     /// It was answered from the cache.
     Hit,
     /// It was answered with expired data, which the caller accepted.
-    Stale,
+    Expired,
     /// The provider confirmed the cached answer with a 304.
     Revalidated,
     /// It shared another caller's request.
@@ -29,11 +29,11 @@ pub enum CacheOutcome {
 }
 
 impl CacheOutcome {
-    /// The name used in records and metrics.
+    /// The name used in records.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Hit => "hit",
-            Self::Stale => "stale",
+            Self::Expired => "expired",
             Self::Revalidated => "revalidated",
             Self::Coalesced => "coalesced",
             Self::Batched => "batched",

@@ -113,7 +113,7 @@ impl Tally {
         let is = |outcome| u64::from(record.cache == outcome);
         let batch_size = record.batch_size.filter(|_| record.cache == CacheOutcome::Batched);
         let saved = Savings {
-            cache: is(CacheOutcome::Hit) + is(CacheOutcome::Stale),
+            cache: is(CacheOutcome::Hit) + is(CacheOutcome::Expired),
             revalidation: if record.cost == 0.0 { is(CacheOutcome::Revalidated) } else { 0 },
             coalescing: is(CacheOutcome::Coalesced),
             batching: batch_size.map_or(0.0, |size| 1.0 - 1.0 / size as f64),

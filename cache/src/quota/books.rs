@@ -115,7 +115,7 @@ impl Books {
             let resource = plan.costs.first().map_or(WHOLE_ACCOUNT, |cost| &cost.resource);
             let mut error = held_back(resource, budget, Reset::at(fits_at), now);
             error.kind = LimitKind::Secondary;
-            error.reason = Some(format!("held back to keep {} under {}", throttle.name, throttle.most));
+            error.reason = Some(format!("held back to keep {} under {}", throttle.name, throttle.max));
             Some(error)
         });
         let cooldowns =

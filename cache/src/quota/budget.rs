@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use forgegate_core::provider::headers::LONGEST_WAIT;
+use forgegate_core::provider::headers::MAX_WAIT;
 use forgegate_core::provider::{BudgetRules, Reading, Refill};
 use forgegate_core::{Priority, RateLimitInfo, TimeExt};
 use serde::{Deserialize, Serialize};
@@ -50,7 +50,7 @@ pub(super) struct SavedBudget {
 
 impl Budget {
     pub(super) fn new(rules: BudgetRules, now: DateTime<Utc>) -> Self {
-        let window = rules.window.clamp(SHORTEST_WINDOW, LONGEST_WAIT);
+        let window = rules.window.clamp(SHORTEST_WINDOW, MAX_WAIT);
         Self {
             refill: rules.refill,
             window,
@@ -79,7 +79,7 @@ impl Budget {
         // The upstream's name may since have been given to a provider that counts another way.
         if std::mem::discriminant(&saved.level) == std::mem::discriminant(&self.level) {
             (self.limit, self.is_limit_stated) = (saved.limit.or(self.limit), saved.limit.is_some());
-            self.window = saved.window.clamp(SHORTEST_WINDOW, LONGEST_WAIT);
+            self.window = saved.window.clamp(SHORTEST_WINDOW, MAX_WAIT);
             (self.level, self.last_request_id) = (saved.level, saved.last_request_id);
             if let Some((spending, held, at)) = saved.pace {
                 (self.spending, self.allowance) = (spending, (held, at));
@@ -124,7 +124,7 @@ impl Budget {
         if let Some(reading) = reading {
             self.limit = reading.limit.or(self.limit);
             self.is_limit_stated |= reading.limit.is_some();
-            self.window = reading.window.map_or(self.window, |window| window.clamp(SHORTEST_WINDOW, LONGEST_WAIT));
+            self.window = reading.window.map_or(self.window, |window| window.clamp(SHORTEST_WINDOW, MAX_WAIT));
         }
         let stated = reading.and_then(|reading| reading.remaining);
         let reset = reading.and_then(|reading| reading.reset_at).map(|stated| on_our_clock(stated, date, now));
@@ -201,7 +201,7 @@ impl Budget {
 
 fn on_our_clock(stated: DateTime<Utc>, date: Option<DateTime<Utc>>, now: DateTime<Utc>) -> Reset {
     let providers_now = date.filter(|date| date.since(now).max(now.since(*date)) > LEAST_SKEW).unwrap_or(now);
-    Reset { stated, ends: now.plus(stated.plus(RESET_MARGIN).since(providers_now).min(LONGEST_WAIT)) }
+    Reset { stated, ends: now.plus(stated.plus(RESET_MARGIN).since(providers_now).min(MAX_WAIT)) }
 }
 
 #[cfg(test)]
@@ -291,7 +291,7 @@ mod tests {
                 budget.charge_pace(1.0);
                 let _ = (budget.info("core", START), budget.runs_out_at(START));
                 let ready = budget.affords_at(number().unwrap_or(1), Priority::Job, START).map(|r| r.ends.since(START));
-                assert!(ready.max(budget.pace_wait(Priority::Job, START)) <= Some(LONGEST_WAIT + RESET_MARGIN));
+                assert!(ready.max(budget.pace_wait(Priority::Job, START)) <= Some(MAX_WAIT + RESET_MARGIN));
             }
         }
     }

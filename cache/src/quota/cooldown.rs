@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use forgegate_core::provider::Limit;
-use forgegate_core::provider::headers::LONGEST_WAIT;
+use forgegate_core::provider::headers::MAX_WAIT;
 use forgegate_core::{Error, ErrorKind, LimitKind, RateLimitError, TimeExt};
 use serde::{Deserialize, Serialize};
 
@@ -66,7 +66,7 @@ pub(super) fn end_of(
         Reset { stated: now.plus(wait), ends: now.plus(wait + jitter) }
     };
     if let Some(wait) = limit.retry_after {
-        let asked = after(wait.min(LONGEST_WAIT));
+        let asked = after(wait.min(MAX_WAIT));
         // A spent budget's own reset is the better name for the same moment.
         return Reset { stated: refilled.map_or(asked.stated, |reset| reset.stated), ..asked };
     }

@@ -156,6 +156,6 @@ impl Throttles {
 
 /// What `priority` may use of `throttle`, in milliseconds if it is a time. Only writes may use the last twentieth.
 fn allowance(throttle: &Throttle, priority: Priority) -> u64 {
-    let most = throttle.most.saturating_mul(if throttle.is_response_time { 1000 } else { 1 });
+    let most = throttle.max.saturating_mul(if throttle.is_response_time { 1000 } else { 1 });
     if priority == Priority::Write { most } else { most - most / 20 }
 }

@@ -28,7 +28,7 @@ pub struct Connection {
 
 impl Connection {
     /// The most pages that [`Connection::pages`] reads before it calls a list cut off.
-    pub const MOST_PAGES: usize = 50;
+    pub const MAX_PAGES: usize = 50;
 
     /// A connection that sends through `transport`, which is usually an engine.
     pub fn new(transport: Arc<dyn Transport>, dialect: Arc<dyn Dialect>, tokens: Arc<dyn TokenSource>) -> Self {
@@ -98,7 +98,7 @@ impl Connection {
             Ok::<_, Error>(reply.fetched(read(&reply)?))
         };
         let mut list = page(first).await?;
-        for _ in 1..Self::MOST_PAGES {
+        for _ in 1..Self::MAX_PAGES {
             let Some(next) = list.value.1.take() else { break };
             list = list.zip(page(next).await?).map(|((mut items, _), (more, next))| {
                 items.extend(more);

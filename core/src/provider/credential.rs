@@ -73,7 +73,7 @@ impl fmt::Display for Fingerprint {
         if *self == Self::ANONYMOUS {
             return f.write_str("anonymous");
         }
-        self.0.iter().take(6).try_for_each(|byte| write!(f, "{byte:02x}"))
+        f.write_str(&hex::encode(&self.0[..6]))
     }
 }
 

@@ -8,7 +8,7 @@ use crate::TimeExt;
 use crate::transport::{Response, Url};
 
 /// The longest wait that a provider's header can ask for.
-pub const LONGEST_WAIT: Duration = Duration::from_secs(24 * 3600);
+pub const MAX_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 /// The header `name` as a whole number that is not negative.
 pub fn number<B>(reply: &Response<B>, name: &str) -> Option<u64> {
@@ -25,13 +25,13 @@ pub fn date<B>(reply: &Response<B>) -> Option<DateTime<Utc>> {
     http_date(reply.header("date")?)
 }
 
-/// `Retry-After`, given in seconds or as a date, held between 1 s and [`LONGEST_WAIT`].
+/// `Retry-After`, given in seconds or as a date, held between 1 s and [`MAX_WAIT`].
 pub fn retry_after<B>(reply: &Response<B>, now: DateTime<Utc>) -> Option<Duration> {
     let wait = match number(reply, "retry-after") {
         Some(seconds) => Duration::from_secs(seconds),
         None => http_date(reply.header("retry-after")?)?.since(date(reply).unwrap_or(now)),
     };
-    Some(wait.clamp(Duration::from_secs(1), LONGEST_WAIT))
+    Some(wait.clamp(Duration::from_secs(1), MAX_WAIT))
 }
 
 /// The target of `rel="next"` in `Link`.
@@ -86,7 +86,7 @@ mod tests {
             let text: String = (0..random.usize(..8)).map(|_| random.choice(pieces).unwrap()).collect();
             let reply = reply(&[("link", &text), ("retry-after", &text), ("date", &text)]);
             let _ = (next_link(&reply), epoch_seconds(&reply, "date"));
-            assert!(retry_after(&reply, DateTime::UNIX_EPOCH).is_none_or(|wait| wait <= LONGEST_WAIT));
+            assert!(retry_after(&reply, DateTime::UNIX_EPOCH).is_none_or(|wait| wait <= MAX_WAIT));
         }
     }
 }

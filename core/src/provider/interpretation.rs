@@ -95,7 +95,7 @@ pub struct Lessons {
     /// What the ids in it stand for.
     pub aliases: Vec<Alias>,
     /// A bound on its TTL, for an answer that is about to change, such as unknown mergeability.
-    pub longest_ttl: Option<Duration>,
+    pub max_ttl: Option<Duration>,
     /// For an answer from an index that lags behind writes: a bound on its TTL when it replaces one that a write outdated.
     pub index_lag: Option<Duration>,
     /// Whether a 304 could hide a change, as on a full last page whose ETag does not cover `Link`.

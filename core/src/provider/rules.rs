@@ -17,14 +17,14 @@ pub struct Rules {
     pub batch: Option<BatchRules>,
 }
 
-/// At most so much in any span of time. The config can change `most` under the throttle's name.
+/// At most so much in any span of time. The config can change `max` under the throttle's name.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Throttle {
     /// Its name in the config and in errors, such as `creations_per_minute`.
     pub name: &'static str,
     /// The allowance: a count, or seconds of response time.
-    pub most: u64,
+    pub max: u64,
     /// The span.
     pub per: Duration,
     /// Whether it sums response times rather than the amounts charged.
@@ -32,14 +32,14 @@ pub struct Throttle {
 }
 
 impl Throttle {
-    /// At most `most` of the amounts charged, per `per`.
-    pub fn count(name: &'static str, most: u64, per: Duration) -> Self {
-        Self { name, most, per, is_response_time: false }
+    /// At most `max` of the amounts charged, per `per`.
+    pub fn count(name: &'static str, max: u64, per: Duration) -> Self {
+        Self { name, max, per, is_response_time: false }
     }
 
     /// At most `seconds` of response time, per `per`.
     pub fn response_time(name: &'static str, seconds: u64, per: Duration) -> Self {
-        Self { name, most: seconds, per, is_response_time: true }
+        Self { name, max: seconds, per, is_response_time: true }
     }
 }
 
@@ -51,16 +51,16 @@ pub struct BatchRules {
     pub best_weight: u64,
     /// The weight that a batch of a few heavy queries may reach; by default `best_weight`.
     #[builder(default = best_weight)]
-    pub most_weight: u64,
+    pub max_weight: u64,
     /// The most objects that a batch may ask for.
     #[builder(default = u64::MAX)]
-    pub most_nodes: u64,
+    pub max_nodes: u64,
     /// The most root fields.
     #[builder(default = 100)]
-    pub most_roots: usize,
+    pub max_roots: usize,
     /// The most bytes of query text.
     #[builder(default = 256 * 1024)]
-    pub most_text: usize,
+    pub max_text: usize,
     /// Whether weight up to `best_weight` costs nothing extra, so that waiting polls may ride along with other reads.
     #[builder(default)]
     pub riders_are_free: bool,

@@ -24,7 +24,7 @@ fn page(request: &Request, last: usize) -> Response {
 
 #[tokio::test]
 async fn a_list_is_cut_off_only_past_the_most_pages() {
-    const MOST: usize = Connection::MOST_PAGES;
+    const MOST: usize = Connection::MAX_PAGES;
     for (last, read, is_truncated) in [(1, 1, false), (3, 3, false), (MOST, MOST, false), (MOST + 1, MOST, true)] {
         let (connection, script) = connect(move |request| page(request, last));
         assert_eq!(list(&connection).await.unwrap().value, Listing::new((1..=read).collect(), is_truncated));
@@ -36,7 +36,7 @@ async fn a_list_is_cut_off_only_past_the_most_pages() {
 async fn a_page_that_links_to_itself_does_not_go_on_for_ever() {
     let (connection, script) = connect(|_| answer(200, &[("link", "<https://forge.test/api/list?1>; rel=next")], "[]"));
     assert!(list(&connection).await.unwrap().value.is_truncated);
-    assert_eq!(script.received().len(), Connection::MOST_PAGES);
+    assert_eq!(script.received().len(), Connection::MAX_PAGES);
 }
 
 #[tokio::test]

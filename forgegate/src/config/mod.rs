@@ -51,9 +51,15 @@ impl Config {
     /// Reads `path`; else the file that `FORGEGATE_CONFIG` names; else [`Config::default_path`], if that exists.
     /// With no file, the config has the public hosts and keeps state in the user's state directory.
     pub fn find(path: Option<&Path>) -> Result<Self> {
-        let from_variable = || env::var_os(Self::PATH_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
         let usual = || Self::default_path().filter(|path| path.symlink_metadata().is_ok());
-        path.map(Path::to_owned).or_else(from_variable).or_else(usual).map_or_else(|| Self::parse(""), Self::load)
+        Self::named_path(path).or_else(usual).map_or_else(|| Self::parse(""), Self::load)
+    }
+
+    /// `path`, else the file that `FORGEGATE_CONFIG` names.
+    #[doc(hidden)]
+    pub fn named_path(path: Option<&Path>) -> Option<PathBuf> {
+        let from_variable = || env::var_os(Self::PATH_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
+        path.map(Path::to_owned).or_else(from_variable)
     }
 
     /// `forgegate/config.yaml` in the user's config directory; `None` for a user with no home.
@@ -90,6 +96,7 @@ impl Config {
 
     /// A hash of what it means, in hex. Comments, order, layout and the file's own name make no difference.
     /// It covers the names of variables and files, not what they hold.
+    #[doc(hidden)]
     pub fn digest(&self) -> String {
         let mut document = self.document.clone();
         document.fill_defaults(&plugins::built_in());

@@ -33,6 +33,7 @@ impl QueueConfig {
     }
 
     /// Whether `actors` names `actor`, in full or by a prefix and `*`. The gateway queues its comments and new issues.
+    #[doc(hidden)]
     pub fn names_actor(&self, actor: &str) -> bool {
         let matches = |name: &String| name.strip_suffix('*').map_or(name == actor, |prefix| actor.starts_with(prefix));
         self.actors.iter().any(matches)

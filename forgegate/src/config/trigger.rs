@@ -16,6 +16,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 /// One entry of the config's `triggers`: a command to run for each event of one kind in one project.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Trigger {
     /// Its name.
     pub name: String,
@@ -36,9 +37,9 @@ pub struct Trigger {
     /// How often a job that failed, timed out or was interrupted is started again.
     pub retries: u32,
     /// The most jobs that start within an hour.
-    pub runs_per_hour: u32,
+    pub jobs_per_hour: u32,
     /// The most jobs that start for one pull request or issue within a day.
-    pub runs_per_item: u32,
+    pub jobs_per_item: u32,
     /// Authors who may start it though they cannot be shown to have write access.
     pub allow_authors: Vec<String>,
     /// Whether any author may, even one who cannot be told.
@@ -60,8 +61,8 @@ pub(super) struct TriggerEntry {
     concurrency: Option<NonZeroU32>,
     #[serde(default)]
     retries: u32,
-    runs_per_hour: Option<NonZeroU32>,
-    runs_per_item: Option<NonZeroU32>,
+    jobs_per_hour: Option<NonZeroU32>,
+    jobs_per_item: Option<NonZeroU32>,
     #[serde(default)]
     allow_authors: Vec<String>,
     #[serde(default)]
@@ -76,8 +77,8 @@ pub(super) struct TriggerEntry {
 pub(super) struct EventsEntry {
     watch: Vec<At<String>>,
     poll_interval: Option<At<Span>>,
-    keep: Option<NonZeroU64>,
-    keep_for: Option<At<Span>>,
+    max_count: Option<NonZeroU64>,
+    retention: Option<At<Span>>,
 }
 
 impl TriggerEntry {
@@ -102,7 +103,7 @@ impl Document {
             }
         }
         let timeouts = self.triggers.values().flat_map(|trigger| &trigger.timeout);
-        let mut spans = timeouts.chain(&self.events.poll_interval).chain(&self.events.keep_for);
+        let mut spans = timeouts.chain(&self.events.poll_interval).chain(&self.events.retention);
         if let Some(span) = spans.find(|span| Duration::from(span.value).is_zero()) {
             return Err(span.problem("this time cannot be 0; write a longer one, such as 10m"));
         }
@@ -119,6 +120,7 @@ impl Document {
 
 impl Config {
     /// Its `triggers`, in the order of their names.
+    #[doc(hidden)]
     pub fn triggers(&self) -> impl Iterator<Item = Trigger> {
         self.document.triggers.iter().map(|(name, entry)| Trigger {
             name: name.value.clone(),
@@ -130,8 +132,8 @@ impl Config {
             timeout: entry.timeout.as_ref().map_or(DEFAULT_TIMEOUT, |timeout| timeout.value.into()),
             concurrency: entry.concurrency.map_or(1, NonZeroU32::get),
             retries: entry.retries,
-            runs_per_hour: entry.runs_per_hour.map_or(20, NonZeroU32::get),
-            runs_per_item: entry.runs_per_item.map_or(3, NonZeroU32::get),
+            jobs_per_hour: entry.jobs_per_hour.map_or(20, NonZeroU32::get),
+            jobs_per_item: entry.jobs_per_item.map_or(3, NonZeroU32::get),
             allow_authors: entry.allow_authors.clone(),
             allow_anyone: entry.allow_anyone,
             allow_forks: entry.allow_forks,
@@ -148,12 +150,12 @@ impl Config {
         self.document.events.poll_interval.as_ref().map_or(DEFAULT_POLL_INTERVAL, |span| span.value.into())
     }
 
-    /// How much of the past is kept: `events.keep` and `events.keep_for`.
+    /// How much of the past is kept: `events.max_count` and `events.retention`.
     #[cfg(feature = "store")]
     pub fn retention(&self) -> forgegate_store::Retention {
         let (mut retention, events) = (forgegate_store::Retention::default(), &self.document.events);
-        retention.events = events.keep.map_or(retention.events, NonZeroU64::get);
-        retention.age = events.keep_for.as_ref().map_or(retention.age, |span| span.value.into());
+        retention.events = events.max_count.map_or(retention.events, NonZeroU64::get);
+        retention.age = events.retention.as_ref().map_or(retention.age, |span| span.value.into());
         retention
     }
 }

@@ -81,6 +81,7 @@ impl Events {
 
     /// Adds a job with each event that one of `triggers` is for. Something else, such as a gateway, must run the jobs.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_triggers(self, triggers: impl IntoIterator<Item = Trigger>) -> Self {
         Self { triggers: triggers.into_iter().collect(), ..self }
     }

@@ -11,11 +11,11 @@ use futures_util::{TryStreamExt, stream};
 use reqwest::{Certificate, Client};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
-use url::Host;
+use url::{Host, Position};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
-const LARGEST_DECODED: u64 = 1 << 30;
+const MAX_DECODED_BYTES: u64 = 1 << 30;
 /// HTTP/2 puts every request on one connection, so a dead one must be found and replaced.
 const PING_INTERVAL: Duration = Duration::from_secs(20);
 /// A download that nobody reads holds its stream's window. The connection's has room for hundreds of those.
@@ -32,7 +32,7 @@ const USER_AGENT: &str = concat!("forgegate/", env!("CARGO_PKG_VERSION"));
 pub struct HttpTransport {
     roots: Vec<Certificate>,
     idle_timeout: Duration,
-    largest_decoded: u64,
+    max_decoded_bytes: u64,
     // Making a client reads the system's certificates, which an unused upstream should not pay for.
     remote: OnceLock<Result<Client>>,
     loopback: OnceLock<Result<Client>>,
@@ -42,7 +42,7 @@ impl HttpTransport {
     /// A client that trusts the system's certificates.
     pub fn new() -> Self {
         let (roots, remote, loopback) = Default::default();
-        Self { roots, idle_timeout: IDLE_TIMEOUT, largest_decoded: LARGEST_DECODED, remote, loopback }
+        Self { roots, idle_timeout: IDLE_TIMEOUT, max_decoded_bytes: MAX_DECODED_BYTES, remote, loopback }
     }
 
     /// A client that also trusts the certificates in `pem`. Fails with [`ErrorKind::Config`] if it holds none.
@@ -62,8 +62,8 @@ impl HttpTransport {
 
     /// Sets the most bytes that a compressed reply may decode to. Past it, the body fails with [`ErrorKind::TooLarge`].
     #[must_use]
-    pub fn with_largest_decoded(self, largest_decoded: u64) -> Self {
-        Self { largest_decoded, ..self }
+    pub fn with_max_decoded_bytes(self, max_decoded_bytes: u64) -> Self {
+        Self { max_decoded_bytes, ..self }
     }
 
     fn client(&self, is_loopback: bool) -> Result<Client> {
@@ -110,7 +110,7 @@ impl HttpTransport {
             Ok(chunk.map_err(|error| failure(&host, error))?.map(|chunk| (chunk, (response, host))))
         });
         let body = Body::stream(chunks);
-        let body = if is_range { body } else { gzip::decode(&mut headers, body, self.largest_decoded) };
+        let body = if is_range { body } else { gzip::decode(&mut headers, body, self.max_decoded_bytes) };
         Ok(Response::new(status, headers, body))
     }
 }
@@ -157,8 +157,7 @@ fn is_plain_loopback(url: &Url) -> bool {
 
 /// All that an error says of a URL, whose other parts may hold a token.
 fn host_of(url: &Url) -> String {
-    let host = url.host_str().unwrap_or_default();
-    url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+    url[Position::BeforeHost..Position::AfterPort].to_owned()
 }
 
 fn failure(host: &str, error: reqwest::Error) -> Error {

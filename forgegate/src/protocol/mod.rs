@@ -17,6 +17,7 @@ pub use context::{take_context, write_context};
 pub use error::{error_reply, read_error};
 use forgegate_core::transport::{HeaderMap, HeaderName};
 pub use freshness::{read_freshness, write_freshness};
+#[doc(hidden)]
 pub use queue::{prefers_async, read_metadata};
 
 /// On a request: who is asking.

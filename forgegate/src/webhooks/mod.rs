@@ -13,7 +13,7 @@ use crate::{Events, Token, Upstream};
 /// What came of a webhook that was accepted.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Receipt {
+pub struct WebhookReceipt {
     /// Whether it had come before, and so had no effect.
     pub is_redelivery: bool,
     /// The events that it added.
@@ -22,7 +22,7 @@ pub struct Receipt {
 
 impl Events {
     /// The most bytes in the body of a webhook.
-    pub const LARGEST_WEBHOOK: usize = 25 << 20;
+    pub const MAX_WEBHOOK_BYTES: usize = 25 << 20;
 
     /// Takes one webhook of `upstream`, with its body exactly as it arrived. Answer 200 if this succeeds, and otherwise
     /// with [`error_reply`](crate::protocol::error_reply).
@@ -30,9 +30,9 @@ impl Events {
     /// When it returns, reads see the change and the events are durable. If it fails or is dropped, it is safe to repeat.
     ///
     /// # Errors
-    /// Those of [`Events::expects_webhooks`]; `TooLarge` past [`Events::LARGEST_WEBHOOK`]; `Unauthorized` for a wrong
+    /// Those of [`Events::expects_webhooks`]; `TooLarge` past [`Events::MAX_WEBHOOK_BYTES`]; `Unauthorized` for a wrong
     /// signature; `InvalidInput` if it is malformed; `Storage` or `Overloaded` if its events cannot be recorded now.
-    pub async fn ingest(&self, upstream: &str, headers: &HeaderMap, body: &[u8]) -> Result<Receipt> {
+    pub async fn ingest(&self, upstream: &str, headers: &HeaderMap, body: &[u8]) -> Result<WebhookReceipt> {
         let (upstream, secret) = self.receiver(upstream)?;
         Self::check_webhook_size(body.len() as u64)?;
         let webhook = Webhook::new(headers, body);
@@ -42,7 +42,7 @@ impl Events {
         let id = delivery.id.take().unwrap_or_else(|| hex::encode(Sha256::digest(body)));
         // The cache must hear of the change even while the store is away. Recording then reports that.
         if self.store.has_delivery(&upstream.name, &id).await.unwrap_or(false) {
-            return Ok(Receipt { is_redelivery: true, events: Vec::new() });
+            return Ok(WebhookReceipt { is_redelivery: true, events: Vec::new() });
         }
         upstream.engine.iter().for_each(|engine| engine.announce(&delivery));
         if let Some(repository) = &delivery.repository {
@@ -53,7 +53,7 @@ impl Events {
             }
         }
         let added = self.record(upstream, Some(id), delivery.events).await?;
-        Ok(Receipt { is_redelivery: added.is_none(), events: added.unwrap_or_default() })
+        Ok(WebhookReceipt { is_redelivery: added.is_none(), events: added.unwrap_or_default() })
     }
 
     /// Checks that `upstream` takes webhooks, so that a server can refuse one before it reads the body.
@@ -64,10 +64,11 @@ impl Events {
         self.receiver(upstream).map(drop)
     }
 
-    /// Fails with `TooLarge` if a body of `bytes` is past [`Events::LARGEST_WEBHOOK`].
+    /// Fails with `TooLarge` if a body of `bytes` is past [`Events::MAX_WEBHOOK_BYTES`].
+    #[doc(hidden)]
     pub fn check_webhook_size(bytes: u64) -> Result<()> {
-        if bytes > Self::LARGEST_WEBHOOK as u64 {
-            let message = format!("a webhook may have up to {} MiB", Self::LARGEST_WEBHOOK >> 20);
+        if bytes > Self::MAX_WEBHOOK_BYTES as u64 {
+            let message = format!("a webhook may have up to {} MiB", Self::MAX_WEBHOOK_BYTES >> 20);
             return Err(Error::new(ErrorKind::TooLarge, message));
         }
         Ok(())

@@ -6,8 +6,8 @@ use std::time::Duration;
 use forgegate::EventKind::{self, *};
 use forgegate::store::{EventSource, Retention, Sqlite};
 use forgegate::{
-    CiState, Config, Context, ErrorKind, Events, Forgegate, LogEntry, Project, ProjectConfig, Receipt, Result,
-    UpstreamConfig, WatchEvent,
+    CiState, Config, Context, ErrorKind, Events, Forgegate, LogEntry, Project, ProjectConfig, Result, UpstreamConfig,
+    WatchEvent, WebhookReceipt,
 };
 use forgegate_testkit::Simulator;
 use forgegate_testkit::github::{ACCOUNT, GitHub, Outcome, Repo, ReviewState, State, TOKEN, webhook_headers};
@@ -52,14 +52,14 @@ impl Rig {
         self.change(|repo| repo.item(number).unwrap().pull.as_ref().unwrap().head.sha.clone())
     }
 
-    async fn deliver(&self, event: &str, id: &str, mut payload: Value) -> Result<Receipt> {
+    async fn deliver(&self, event: &str, id: &str, mut payload: Value) -> Result<WebhookReceipt> {
         payload["repository"] = json!({ "full_name": "octo/app", "default_branch": "main" });
         let body = payload.to_string().into_bytes();
         self.events.ingest("github", &webhook_headers(event, id, SECRET, &body), &body).await
     }
 
     /// Tells that `number` was given `title` just now.
-    async fn announce_title(&self, id: &str, number: u64, title: &str) -> Receipt {
+    async fn announce_title(&self, id: &str, number: u64, title: &str) -> WebhookReceipt {
         let pull = json!({ "number": number, "title": title, "updated_at": self.github.clock().now() });
         self.deliver("pull_request", id, json!({ "action": "edited", "pull_request": pull })).await.unwrap()
     }
@@ -128,7 +128,7 @@ async fn a_refused_webhook_says_why_and_does_not_use_up_its_id() {
     assert_eq!(refusal("unhooked", "", b"{}").await, ErrorKind::Unauthorized);
     assert_eq!(refusal("nowhere", SECRET, b"{}").await, ErrorKind::NotFound);
     assert_eq!(refusal("github", SECRET, b"{").await, ErrorKind::InvalidInput);
-    assert_eq!(refusal("github", SECRET, &vec![b' '; Events::LARGEST_WEBHOOK + 1]).await, ErrorKind::TooLarge);
+    assert_eq!(refusal("github", SECRET, &vec![b' '; Events::MAX_WEBHOOK_BYTES + 1]).await, ErrorKind::TooLarge);
     let unknown = rig.deliver("novel", "d1", json!({})).await.unwrap();
     assert!(!unknown.is_redelivery && unknown.events.is_empty());
 }

@@ -131,7 +131,7 @@ async fn only_gzip_is_offered_and_it_is_decoded_unless_there_is_no_body_or_only_
 #[tokio::test]
 async fn decompressed_size_is_bounded() {
     let site = Site::start().await;
-    let transport = HttpTransport::trusting(&site.ca()).unwrap().with_largest_decoded(100_000);
+    let transport = HttpTransport::trusting(&site.ca()).unwrap().with_max_decoded_bytes(100_000);
     let length = async |decoded| {
         answer_gzip(&site, 200, gzip(&vec![b' '; decoded]));
         let response = transport.send(&Context::default(), Request::get(site.url.clone())).await?;

@@ -1,14 +1,13 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use chrono::Local;
 use forgegate::Event;
 use forgegate::store::{EventPage, RecordedEvent};
 use http::Method;
 
 use crate::client::Client;
 use crate::setup::Setup;
-use crate::terminal::{self, or_dash, shortened};
+use crate::terminal::{self, date_and_time, or_dash, shortened};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -69,7 +68,7 @@ fn describe(RecordedEvent { id, recorded_at, event, .. }: &RecordedEvent) -> Str
     let title = event.title.as_ref().or(event.check.as_ref().map(|check| &check.name));
     line([
         &id.to_string(),
-        &recorded_at.with_timezone(&Local).format("%m-%d %H:%M:%S").to_string(),
+        &date_and_time(*recorded_at),
         event.kind.as_str(),
         &subject(event),
         &or_dash(event.author.as_ref()),

@@ -1,7 +1,6 @@
 use std::io::{ErrorKind, Write};
-use std::path::{Path, PathBuf};
+use std::path::{self, Path};
 use std::process::ExitCode;
-use std::{env, path};
 
 use anyhow::{Context as _, Result, bail};
 use forgegate::{Config, Forgegate, UpstreamConfig};
@@ -38,8 +37,7 @@ pub(super) fn execute(config_path: Option<&Path>, args: Args) -> Result<ExitCode
         text.lines().try_for_each(terminal::print)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let from_variable = || env::var_os(Config::PATH_VARIABLE).filter(|path| !path.is_empty()).map(PathBuf::from);
-    let path = config_path.map(Path::to_owned).or_else(from_variable).or_else(Config::default_path);
+    let path = Config::named_path(config_path).or_else(Config::default_path);
     let path = path::absolute(path.context("this user has no home directory; name a file with --config")?)?;
     create(&path, &text)?;
     terminal::print(format_args!("Wrote {}. `forgegate doctor` checks it.", path.display()))?;

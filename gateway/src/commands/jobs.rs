@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use anyhow::Result;
-use chrono::{Local, Utc};
+use chrono::Utc;
 use forgegate::TimeExt;
 use forgegate::store::{Job, JobState};
 use http::Method;
@@ -10,7 +10,7 @@ use super::events::subject;
 use crate::client::Client;
 use crate::report::{JobDetail, Jobs};
 use crate::setup::Setup;
-use crate::terminal::{self, or_dash, span, words};
+use crate::terminal::{self, date_and_time, or_dash, span, words};
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Args {
@@ -63,7 +63,7 @@ fn row(job: &Job) -> [String; 8] {
         subject(&job.event.event),
         words(job.state),
         format!("{} of {}", job.attempts, job.most_attempts),
-        or_dash(job.started_at.map(|time| time.with_timezone(&Local).format("%m-%d %H:%M:%S"))),
+        or_dash(job.started_at.map(date_and_time)),
         or_dash(until.zip(job.started_at).map(|(until, started_at)| span(until.since(started_at)))),
         job.reason.clone().unwrap_or_default(),
     ]

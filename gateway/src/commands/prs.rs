@@ -45,7 +45,9 @@ pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
     if args.json {
         let pulls: Vec<_> = rows.iter().map(Row::json).collect();
         let (repo, list) = (&repository.name, &listing.freshness);
-        terminal::print_json(&json!({ "repo": repo, "pulls": pulls, "isTruncated": is_truncated, "list": list }))?;
+        terminal::print_json(
+            &json!({ "repository": repo, "pulls": pulls, "isTruncated": is_truncated, "list": list }),
+        )?;
     } else if rows.is_empty() && !is_truncated {
         terminal::print(format_args!("{} has no open pull requests.", repository.name))?;
     } else {

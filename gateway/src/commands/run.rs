@@ -51,7 +51,7 @@ fn start(setup: &Setup) -> Result<Running> {
 }
 
 fn actor_name(name: &str) -> Result<String> {
-    let longest = Context::LONGEST_ACTOR;
+    let longest = Context::MAX_ACTOR_CHARS;
     let is_valid = (1..=longest).contains(&name.len()) && name.chars().all(wiring::fits_actor);
     ensure!(is_valid, "a name has 1 to {longest} letters, digits, hyphens and underscores");
     Ok(name.to_owned())

@@ -95,7 +95,7 @@ pub(super) async fn execute(setup: &Setup, args: Args) -> Result<ExitCode> {
     let Sighting { detail, head_sha, .. } = last;
     let (repo, number, until) = (repository.name, args.pull.number, args.until);
     let printed = if args.json {
-        let report = json!({ "repo": repo, "number": number, "until": until, "outcome": outcome, "detail": detail, "headSha": head_sha });
+        let report = json!({ "repository": repo, "number": number, "until": until, "outcome": outcome, "detail": detail, "headSha": head_sha });
         terminal::print_json(&report)
     } else {
         let prefix = if matches!(outcome, Outcome::Timeout) { "timed out; " } else { "" };

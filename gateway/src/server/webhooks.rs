@@ -29,7 +29,7 @@ const MOST_CONNECTIONS: usize = 256;
 const SMALL_BODY: usize = 256 * 1024;
 
 /// The bytes that all larger bodies share.
-const LARGE_BODIES: usize = 2 * Events::LARGEST_WEBHOOK;
+const LARGE_BODIES: usize = 2 * Events::MAX_WEBHOOK_BYTES;
 
 const HEAD_PATIENCE: Duration = Duration::from_secs(5);
 const BODY_PATIENCE: Duration = Duration::from_secs(30);
@@ -97,7 +97,7 @@ impl Receiver {
     async fn read(&self, body: &mut Incoming) -> Result<(Vec<u8>, Option<SemaphorePermit<'_>>), Refusal> {
         Events::check_webhook_size(body.size_hint().lower())?;
         // All that it may need is taken at once, so that no two bodies wait for each other's share.
-        let most = body.size_hint().exact().map_or(Events::LARGEST_WEBHOOK, |declared| declared as usize);
+        let most = body.size_hint().exact().map_or(Events::MAX_WEBHOOK_BYTES, |declared| declared as usize);
         let (mut bytes, mut share) = (Vec::with_capacity(most.min(SMALL_BODY)), None);
         while let Some(frame) = body.frame().await {
             let frame = frame.map_err(|_| Refusal::new(ErrorKind::InvalidInput, "the body was cut short"))?;

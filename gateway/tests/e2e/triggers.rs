@@ -112,7 +112,7 @@ async fn a_job_whose_author_cannot_be_checked_under_a_limit_waits() {
 
 #[tokio::test]
 async fn a_fixs_own_failing_pull_request_starts_no_loop() {
-    let hooked = triggered("pr_ci_failed", "true", json!({ "runs_per_item": 1, "runs_per_hour": 2 })).await;
+    let hooked = triggered("pr_ci_failed", "true", json!({ "jobs_per_item": 1, "jobs_per_hour": 2 })).await;
     hooked.status(Some(1), "failure").await;
     job_once(&hooked, 1, "succeeded").await;
 
@@ -130,13 +130,13 @@ async fn a_fixs_own_failing_pull_request_starts_no_loop() {
     // Pushed to the pull request that failed.
     hooked.change(|repo| repo.item_mut(1).unwrap().pull.as_mut().unwrap().head.push());
     hooked.status(Some(1), "failure").await;
-    assert_skipped(&hooked, 4, "runs_per_item").await;
+    assert_skipped(&hooked, 4, "jobs_per_item").await;
 
     // By a way that the gateway cannot see.
     hooked.status(Some(3), "failure").await;
     hooked.status(Some(4), "failure").await;
     job_once(&hooked, 5, "succeeded").await;
-    assert_skipped(&hooked, 6, "runs_per_hour").await;
+    assert_skipped(&hooked, 6, "jobs_per_hour").await;
 }
 
 #[tokio::test]

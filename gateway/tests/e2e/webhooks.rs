@@ -75,11 +75,11 @@ async fn bodies_past_the_limit_are_refused_and_stalled_large_ones_hold_up_no_usu
     let chunked =
         || reqwest::Body::wrap_stream(stream::iter(vec![megabyte.clone(); 26].into_iter().map(Ok::<_, String>)));
     assert_eq!(join_all((0..5).map(|_| post(chunked()))).await, [413; 5]);
-    assert_eq!(post(vec![b' '; Events::LARGEST_WEBHOOK + 1].into()).await, 413);
+    assert_eq!(post(vec![b' '; Events::MAX_WEBHOOK_BYTES + 1].into()).await, 413);
     assert_eq!(hooked.post("novel", "large", SECRET, [&megabyte[..], b"{}"].concat()).await, 200);
 
     let head =
-        format!("POST /webhooks/github HTTP/1.1\r\nHost: h\r\nContent-Length: {}\r\n\r\n", Events::LARGEST_WEBHOOK);
+        format!("POST /webhooks/github HTTP/1.1\r\nHost: h\r\nContent-Length: {}\r\n\r\n", Events::MAX_WEBHOOK_BYTES);
     let mut stalled = Vec::new();
     for _ in 0..3 {
         let stream = stalled.push_mut(TcpStream::connect(hooked.address()).await.unwrap());

@@ -10,7 +10,7 @@ fn a_connection_counts_as_the_product_of_the_pages_above_it() {
         fragment R on Repository { issues(first: $unset, last: $n) { nodes { labels(first: 60) { nodes { name } } } } }",
         json!({"n": 50}),
     );
-    assert_eq!(operation.connections(), Connections { count: 5_101, nodes: 305_100 });
+    assert_eq!((operation.connections().count, operation.connections().nodes), (5_101, 305_100));
     assert_eq!(parse("{ a(first: null) { b } }").connections(), Connections::default());
 }
 
@@ -39,6 +39,6 @@ fn only_nodes_are_multiplied() {
 #[test]
 fn absurd_pages_saturate() {
     let operation = parse(&format!("{}{{a}}{}", "{a(first: 1e30)".repeat(40), "}".repeat(40)));
-    assert_eq!(operation.connections(), Connections { count: u64::MAX, nodes: u64::MAX });
+    assert_eq!((operation.connections().count, operation.connections().nodes), (u64::MAX, u64::MAX));
     assert!((1e17..1e19).contains(&operation.complexity(0.1, 1.0, 50)));
 }

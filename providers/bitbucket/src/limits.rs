@@ -75,7 +75,7 @@ fn near_limit(limit: u64) -> u64 {
 }
 
 fn seconds(count: u64) -> Duration {
-    Duration::from_secs(count.max(1)).min(headers::LONGEST_WAIT)
+    Duration::from_secs(count.max(1)).min(headers::MAX_WAIT)
 }
 
 /// Brings up to date the headers that the reply has. It adds none, since an estimate must not pass for Bitbucket's word.

@@ -16,7 +16,7 @@ pub(crate) fn lessons(plan: &Plan, reply: &Reply) -> Lessons {
         && plan.access != Access::Write
         && let Ok(pull) = reply.json::<Pull>()
     {
-        lessons.longest_ttl = pull.conflicts_or_is_unchecked().then_some(UNSETTLED_TTL);
+        lessons.max_ttl = pull.conflicts_or_is_unchecked().then_some(UNSETTLED_TTL);
         // A push to either branch changes it, and the head may be in a fork.
         let branch = |tip: Tip| Some(tags::branch(&Subject::named(&tip.repo?.full_name), &tip.label));
         lessons.tags.extend([pull.head, pull.base].into_iter().filter_map(branch));

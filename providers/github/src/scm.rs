@@ -87,7 +87,7 @@ where
     F: Future<Output = Result<Fetched<(String, String, Page<Check>)>>>,
 {
     let mut read = page(None).await?;
-    for _ in 1..Connection::MOST_PAGES {
+    for _ in 1..Connection::MAX_PAGES {
         let Some(cursor) = read.value.2.next.take() else { break };
         read = read.zip(page(Some(cursor)).await?).map(|((name, head, before), (_, new_head, mut last))| {
             // A push between two pages would mix the checks of two commits.

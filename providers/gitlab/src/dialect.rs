@@ -17,7 +17,7 @@ impl Dialect for GitLabDialect {
     }
 
     fn classify(&self, request: &Request) -> Result<Plan> {
-        classify::classify(&self.base_url, request)
+        classify::plan(&self.base_url, request)
     }
 
     fn interpret(&self, plan: &Plan, reply: &Reply, now: DateTime<Utc>) -> Interpretation {
@@ -25,7 +25,7 @@ impl Dialect for GitLabDialect {
     }
 
     fn learn(&self, _: &Request, plan: &Plan, reply: &Reply) -> Lessons {
-        learn::learn(plan, reply)
+        learn::lessons(plan, reply)
     }
 
     fn intent(&self, request: &Request, plan: &Plan) -> Intent {

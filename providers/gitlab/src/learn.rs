@@ -30,7 +30,7 @@ struct References {
     full: String,
 }
 
-pub(crate) fn learn(plan: &Plan, reply: &Reply) -> Lessons {
+pub(crate) fn lessons(plan: &Plan, reply: &Reply) -> Lessons {
     let mut lessons = Lessons::default();
     // The ETag covers the body alone, so it would not show that a full last page has gained a successor.
     if let Some(page_size) = headers::number(reply, "x-per-page").filter(|_| wire::next_page(reply).is_none()) {
@@ -54,7 +54,7 @@ pub(crate) fn learn(plan: &Plan, reply: &Reply) -> Lessons {
             let is_unsettled = found.detailed_merge_status.as_deref().is_some_and(wire::is_unsettled);
             let is_changing =
                 matches!((found.state.as_deref(), is_unsettled), (Some("opened"), true) | (Some("locked"), _));
-            lessons.longest_ttl = is_changing.then_some(UNSETTLED_TTL);
+            lessons.max_ttl = is_changing.then_some(UNSETTLED_TTL);
         }
         _ => {}
     }

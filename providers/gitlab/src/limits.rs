@@ -70,7 +70,7 @@ pub(crate) fn rules() -> Rules {
     let features = [NOTES, ISSUES, SEARCH, PROJECT, JOB_LIST, GROUP_LIST, PROJECT_LIST, USER];
     let throttles = features.map(|feature| Throttle::count(feature.throttle, feature.most, feature.per));
     // GitLab allows a complexity of 250, or 200 without a token, and our estimate is rough.
-    let batch = BatchRules::builder().best_weight(200).most_text(10_000).riders_are_free(true).build();
+    let batch = BatchRules::builder().best_weight(200).max_text(10_000).riders_are_free(true).build();
     Rules::builder().throttles(throttles.into()).batch(batch).build()
 }
 
@@ -146,7 +146,7 @@ fn reading(reply: &Reply) -> Option<Reading> {
     };
     let size = size.filter(|&size| size > 0);
     let window = size.zip(per_minute).map(|(size, per_minute)| {
-        Duration::from_secs(size.saturating_mul(60) / per_minute).clamp(Duration::from_secs(1), headers::LONGEST_WAIT)
+        Duration::from_secs(size.saturating_mul(60) / per_minute).clamp(Duration::from_secs(1), headers::MAX_WAIT)
     });
     let reading = Reading::builder().resource(BUDGET).remaining(remaining).maybe_limit(size).maybe_window(window);
     Some(reading.maybe_reset_at(headers::epoch_seconds(reply, "ratelimit-reset")).build())

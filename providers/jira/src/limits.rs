@@ -109,7 +109,7 @@ fn limit(about: About, bucket: &str, plan: &Plan, reply: &Reply, now: DateTime<U
     let until_reset = || Some(reset(reply)?.since(headers::date(reply).unwrap_or(now)));
     // The engine waits for the reset of a spent quota by itself, but not for that of a narrower limit.
     let hinted = until_reset().filter(|wait| kind == LimitKind::Secondary && !wait.is_zero());
-    let wait = headers::retry_after(reply, now).or(hinted.map(|wait| wait.min(headers::LONGEST_WAIT)));
+    let wait = headers::retry_after(reply, now).or(hinted.map(|wait| wait.min(headers::MAX_WAIT)));
     Limit::builder().kind(kind).scope(scope).maybe_retry_after(wait).backoff(FIRST_BACKOFF).build()
 }
 
@@ -137,7 +137,7 @@ fn burst(bucket: &str, reply: &Reply) -> Reading {
     reading.remaining = reading.remaining.or_else(|| entry("ratelimit")?.number("r"));
     reading.window = reading.limit.map(|size| {
         let millis = size.saturating_mul(seconds).saturating_mul(1000).div_ceil(rate);
-        Duration::from_millis(millis.max(1)).min(headers::LONGEST_WAIT)
+        Duration::from_millis(millis.max(1)).min(headers::MAX_WAIT)
     });
     reading
 }
@@ -153,7 +153,7 @@ fn refill_rate(bucket: &str) -> u64 {
 
 /// The tightest quota that the policy headers name. Jira leaves out `r` while plenty is left.
 fn quota_policy(reply: &Reply, now: DateTime<Utc>) -> Option<Reading> {
-    let seconds = |count| Duration::from_secs(count).min(headers::LONGEST_WAIT);
+    let seconds = |count| Duration::from_secs(count).min(headers::MAX_WAIT);
     let next_hour = now.duration_round_up(TimeDelta::hours(1)).ok();
     let all = |header| Entry::all(&reply.headers, header);
     let quotas = all("ratelimit-policy").chain(all("ratelimit")).filter(|entry| entry.is_quota()).map(|quota| {

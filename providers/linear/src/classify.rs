@@ -38,7 +38,7 @@ const SETTINGS: [&str; 13] = [
 const COMMON: [&str; 9] =
     ["issue", "issues", "comment", "comments", "project", "projects", "issueCreate", "issueUpdate", "commentCreate"];
 
-pub(crate) fn classify(request: &Request) -> Result<Plan> {
+pub(crate) fn plan(request: &Request) -> Result<Plan> {
     let is_graphql = request.url.path().trim_end_matches('/').ends_with("/graphql");
     let body = request.body.as_bytes().filter(|_| is_graphql && request.method == Method::POST);
     match body.map(|body| Operation::from_json(body)) {

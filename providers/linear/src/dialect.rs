@@ -18,7 +18,7 @@ impl Dialect for LinearDialect {
     }
 
     fn classify(&self, request: &Request) -> Result<Plan> {
-        classify::classify(request)
+        classify::plan(request)
     }
 
     fn interpret(&self, plan: &Plan, reply: &Reply, now: DateTime<Utc>) -> Interpretation {
@@ -26,7 +26,7 @@ impl Dialect for LinearDialect {
     }
 
     fn learn(&self, _: &Request, plan: &Plan, reply: &Reply) -> Lessons {
-        learn::learn(plan, reply)
+        learn::lessons(plan, reply)
     }
 
     fn intent(&self, request: &Request, plan: &Plan) -> Intent {

@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::classify::filter_tag;
 use crate::ids::IssueId;
 
-pub(crate) fn learn(plan: &Plan, reply: &Reply) -> Lessons {
+pub(crate) fn lessons(plan: &Plan, reply: &Reply) -> Lessons {
     let mut lessons = Lessons::default();
     let (Some(operation), Ok(body)) = (&plan.operation, reply.json::<Value>()) else { return lessons };
     for root in operation.fields() {

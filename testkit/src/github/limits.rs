@@ -72,7 +72,7 @@ pub struct Limits {
     /// Whether secondary refusals carry `Retry-After`.
     pub sends_retry_after: bool,
     /// A GraphQL document with more root fields gets a 502, and is charged all the same.
-    pub most_roots: usize,
+    pub max_roots: usize,
     /// How long an App's installation token lasts.
     pub installation_token_lifetime: Duration,
 }
@@ -93,7 +93,7 @@ impl Default for Limits {
             response_time_per_minute: None,
             penalty: MINUTE,
             sends_retry_after: true,
-            most_roots: usize::MAX,
+            max_roots: usize::MAX,
             installation_token_lifetime: HOUR,
         }
     }

@@ -141,7 +141,7 @@ impl GitHub {
             })
         });
 
-        let answer = if roots > self.limits.most_roots {
+        let answer = if roots > self.limits.max_roots {
             let message = "Something went wrong while executing your query. This may be the result of a timeout.";
             Answer::json(502, &json!({"data": null, "errors": [{"message": message}]}))
         } else {

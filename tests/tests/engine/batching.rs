@@ -86,7 +86,7 @@ async fn a_member_that_spoils_a_batch_fails_alone_and_then_goes_alone() {
 #[tokio::test(start_paused = true)]
 async fn a_batch_that_is_too_heavy_is_halved_and_the_size_is_remembered() {
     let rig = Rig::new();
-    rig.github.state().limits.most_roots = 12;
+    rig.github.state().limits.max_roots = 12;
     cost_together(&rig, &views(1..=60)).await;
     rig.github.clear_log();
     rig.ask_all(views(61..=120)).await;

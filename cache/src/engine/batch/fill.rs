@@ -56,7 +56,7 @@ impl WorkableSize {
 
 struct Batch<'a> {
     rules: &'a BatchRules,
-    most_roots: usize,
+    max_roots: usize,
     members: Vec<Member>,
     weight: u64,
     nodes: u64,
@@ -66,8 +66,8 @@ struct Batch<'a> {
 
 impl<'a> Batch<'a> {
     fn new(rules: &'a BatchRules, workable_roots: usize) -> Self {
-        let most_roots = rules.most_roots.min(workable_roots);
-        Self { rules, most_roots, members: Vec::new(), weight: 0, nodes: 0, roots: 0, text: 0 }
+        let max_roots = rules.max_roots.min(workable_roots);
+        Self { rules, max_roots, members: Vec::new(), weight: 0, nodes: 0, roots: 0, text: 0 }
     }
 
     /// Moves in those of `ids` that fit, in order. The first member always does.
@@ -78,15 +78,15 @@ impl<'a> Batch<'a> {
                 (self.weight.saturating_add(member.load.weight), self.nodes.saturating_add(member.load.nodes));
             let (roots, text) = (self.roots + member.operation.root_count(), self.text + member.operation.text_len());
             let is_few = may_cost_more && self.members.len() < FEW;
-            let fits = weight <= if is_few { self.rules.most_weight } else { self.rules.best_weight }
-                && nodes <= self.rules.most_nodes
-                && roots <= self.most_roots
-                && text <= self.rules.most_text;
+            let fits = weight <= if is_few { self.rules.max_weight } else { self.rules.best_weight }
+                && nodes <= self.rules.max_nodes
+                && roots <= self.max_roots
+                && text <= self.rules.max_text;
             if fits || self.members.is_empty() {
                 (self.weight, self.nodes, self.roots, self.text) = (weight, nodes, roots, text);
                 self.members.extend(from.remove(&id));
             }
-            if self.roots >= self.most_roots {
+            if self.roots >= self.max_roots {
                 break;
             }
         }

@@ -190,7 +190,7 @@ fn variables(trigger: &Trigger, config_path: Option<&Path>) -> Result<Vec<(Strin
 /// Such as `job-12-fix-main`.
 fn actor_of(job: &Job) -> String {
     let name = format!("job-{}-{}", job.id, job.trigger);
-    name.chars().filter(|&c| wiring::fits_actor(c)).take(Context::LONGEST_ACTOR).collect()
+    name.chars().filter(|&c| wiring::fits_actor(c)).take(Context::MAX_ACTOR_CHARS).collect()
 }
 
 /// The id of the job that [`actor_of`] gave this name.

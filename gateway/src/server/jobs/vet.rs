@@ -109,10 +109,10 @@ fn check_fork(trigger: &Trigger, event: &Event) -> Result<(), Hindrance> {
 }
 
 async fn check_runs(trigger: &Trigger, job: &Job, store: &dyn JobStore) -> Result<(), Hindrance> {
-    let (per_hour, per_item) = (trigger.runs_per_hour, trigger.runs_per_item);
-    let reason = format!("the trigger has reached its runs_per_hour of {per_hour}");
+    let (per_hour, per_item) = (trigger.jobs_per_hour, trigger.jobs_per_item);
+    let reason = format!("the trigger has reached its jobs_per_hour of {per_hour}");
     require(store.recent_runs(job, HOUR).await?.of_trigger < per_hour, reason)?;
-    let reason = format!("the trigger has reached its runs_per_item of {per_item} for this item today");
+    let reason = format!("the trigger has reached its jobs_per_item of {per_item} for this item today");
     require(store.recent_runs(job, DAY).await?.of_item < per_item, reason)
 }
 

@@ -141,9 +141,9 @@ fn a_pull_that_may_be_unchecked_is_kept_briefly_and_follows_its_fork() {
         let reply = reply(200, &[], &pull(changes));
         dialect().learn(&request("GET ~/pulls/7"), &plan("GET ~/pulls/7"), &reply)
     };
-    assert_eq!(learn(json!({"mergeable": false})).longest_ttl, Some(Duration::from_secs(5)));
-    assert_eq!(learn(json!({"mergeable": false, "draft": true})).longest_ttl, None);
-    assert_eq!(learn(json!({})).longest_ttl, None);
+    assert_eq!(learn(json!({"mergeable": false})).max_ttl, Some(Duration::from_secs(5)));
+    assert_eq!(learn(json!({"mergeable": false, "draft": true})).max_ttl, None);
+    assert_eq!(learn(json!({})).max_ttl, None);
     let head = json!({"label": "fix", "sha": SHA, "repo_id": 2, "repo": {"full_name": "Hubot/app"}});
     assert_eq!(learn(json!({"head": head})).tags, [Subject::named("hubot/app").item("branch:fix")]);
 }

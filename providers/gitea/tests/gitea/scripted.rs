@@ -155,7 +155,7 @@ async fn a_branch_is_not_called_absent_from_a_list_that_is_cut_off() {
     let (gitea, scm) = scm(vec![]);
     gitea.replace(usize::MAX, |_| Some(Answer::json(200, &json!([pull(json!({}))]))));
     assert_eq!(scm.pull_for_branch(&context(), "other").await.unwrap_err().kind(), ErrorKind::TooLarge);
-    assert_eq!(gitea.received().len(), Connection::MOST_PAGES);
+    assert_eq!(gitea.received().len(), Connection::MAX_PAGES);
 }
 
 #[tokio::test(start_paused = true)]

@@ -82,13 +82,13 @@ impl Client {
     }
 }
 
-/// Reads a list to its end, or to [`Connection::MOST_PAGES`]. `page` takes the cursor to start after.
+/// Reads a list to its end, or to [`Connection::MAX_PAGES`]. `page` takes the cursor to start after.
 pub(crate) async fn all_pages<T, F>(page: impl Fn(Option<String>) -> F) -> Result<Fetched<Listing<T>>>
 where
     F: Future<Output = Result<Fetched<Page<T>>>>,
 {
     let mut list = page(None).await?;
-    for _ in 1..Connection::MOST_PAGES {
+    for _ in 1..Connection::MAX_PAGES {
         let Some(cursor) = list.value.next.take() else { break };
         list = list.zip(page(Some(cursor)).await?).map(|(before, mut last)| {
             last.items.splice(..0, before.items);

@@ -108,7 +108,7 @@ pub(super) fn lessons(operation: &Operation, plan: &Plan, reply: &Reply) -> Less
         Walk { lessons: &mut lessons, watched }.visit(&root, value, &Place::Unknown.below(root.field));
     }
     if operation.fields().iter().all(|root| root.name() == "rateLimit") {
-        lessons.longest_ttl = Some(Duration::ZERO);
+        lessons.max_ttl = Some(Duration::ZERO);
     }
     lessons
 }
@@ -163,7 +163,7 @@ impl Walk<'_> {
             ["mergeable", "mergeStateStatus"].iter().any(|name| selection.text(object, name) == Some("UNKNOWN"));
         // That of a closed pull request stays unknown for good.
         if is_unknown && selection.text(object, "state").is_none_or(|state| state == "OPEN") {
-            self.lessons.longest_ttl = Some(UNKNOWN_MERGEABILITY_TTL);
+            self.lessons.max_ttl = Some(UNKNOWN_MERGEABILITY_TTL);
         }
     }
 }

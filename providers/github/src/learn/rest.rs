@@ -65,8 +65,7 @@ pub(super) fn lessons(site: &Site, request: &Request, reply: &Reply) -> Lessons 
         lessons.tags.push(repository.base_branch(pull.base.as_ref().and_then(|base| base.r#ref.as_deref())));
         let is_unknown = pull.mergeable.is_none() || pull.mergeable_state.as_deref() == Some("unknown");
         // That of a closed pull request stays unknown for good.
-        lessons.longest_ttl =
-            (is_unknown && pull.state.as_deref() != Some("closed")).then_some(UNKNOWN_MERGEABILITY_TTL);
+        lessons.max_ttl = (is_unknown && pull.state.as_deref() != Some("closed")).then_some(UNKNOWN_MERGEABILITY_TTL);
     }
     lessons
 }

@@ -26,7 +26,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 pub(crate) fn rules() -> Rules {
     // A point buys 100 connections and is rounded to the nearest, so 149 cost one point and 549 five.
     let batch =
-        BatchRules::builder().best_weight(149).most_weight(549).most_nodes(MOST_BATCH_NODES).riders_are_free(true);
+        BatchRules::builder().best_weight(149).max_weight(549).max_nodes(MOST_BATCH_NODES).riders_are_free(true);
     let throttles = vec![
         Throttle::count(REST_POINTS, 900, MINUTE),
         Throttle::count(GRAPHQL_POINTS, 2000, MINUTE),

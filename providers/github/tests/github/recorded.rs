@@ -80,7 +80,7 @@ fn recorded_pulls_teach_their_ids_and_unknown_mergeability_is_brief() {
         let body: serde_json::Value = reply.json().unwrap();
         let own = lessons.aliases.iter().find(|alias| alias.id == body["node_id"]).unwrap();
         assert_eq!(own.item, Some(body["number"].to_string()), "{name}");
-        assert_eq!(lessons.longest_ttl.is_some(), name.ends_with("mergeable-null"), "{name}");
+        assert_eq!(lessons.max_ttl.is_some(), name.ends_with("mergeable-null"), "{name}");
     }
 }
 

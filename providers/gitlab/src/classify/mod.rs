@@ -14,7 +14,7 @@ use percent_encoding::percent_decode_str;
 pub(crate) use self::graphql::ENDPOINT as GRAPHQL_ENDPOINT;
 use crate::limits::BUDGET;
 
-pub(crate) fn classify(base_url: &Url, request: &Request) -> Result<Plan> {
+pub(crate) fn plan(base_url: &Url, request: &Request) -> Result<Plan> {
     let path = request.url.path();
     let path = path.strip_prefix(base_url.path().trim_end_matches('/')).unwrap_or(path);
     // `.json` names the format, unless it ends the name of a project.

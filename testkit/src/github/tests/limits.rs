@@ -113,7 +113,7 @@ async fn content_creation_is_limited_per_minute_and_per_hour() {
 async fn large_documents_take_longer_and_then_fail_and_response_time_can_be_limited() {
     let mut github = demo();
     github.latency = Latency { base: Duration::from_secs(1), per_root: Duration::from_secs(2) };
-    github.limits.most_roots = 1;
+    github.limits.max_roots = 1;
     github.limits.response_time_per_minute = Some(Duration::from_secs(10));
     let github = github.start();
     let mona = Caller(&github, TOKEN);
