@@ -7,8 +7,8 @@ mod lru;
 mod quota;
 mod ttl;
 
-pub use cluster::{Cluster, ClusterSettings, Revision, SharedState};
-pub use engine::{Engine, EngineBuilder, RepositoryMode, Settings};
+pub use cluster::{Cluster, ClusterSettings, Reviser, SharedState};
+pub use engine::{Engine, EngineBuilder, EngineSettings, RepositoryMode};
 pub use ledger::{ActorUsage, CacheOutcome, CallRecord, EndpointUsage, Ledger, Savings, Tally, Usage};
 pub use quota::{CooldownStatus, QuotaManager, QuotaSnapshot, QuotaStatus};
 pub use ttl::TtlCache;

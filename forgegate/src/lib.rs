@@ -23,8 +23,8 @@ pub use config::{Config, ProjectConfig, QueueConfig, Trigger, UpstreamConfig};
 #[cfg(feature = "store")]
 pub use events::{Events, LogEntry};
 pub use forgegate_cache::{
-    ActorUsage, CacheOutcome, CallRecord, Cluster, ClusterSettings, CooldownStatus, EndpointUsage, Engine, Ledger,
-    QuotaManager, QuotaStatus, RepositoryMode, Savings, Settings, SharedState, Tally, TtlCache, Usage,
+    ActorUsage, CacheOutcome, CallRecord, Cluster, ClusterSettings, CooldownStatus, EndpointUsage, Engine,
+    EngineSettings, Ledger, QuotaManager, QuotaStatus, RepositoryMode, Savings, SharedState, Tally, TtlCache, Usage,
 };
 pub use forgegate_core::provider::{Token, TokenSource};
 pub use forgegate_core::*;

@@ -8,7 +8,7 @@ use crate::{Job, QueuedWrite, Sender, WriteState};
 
 /// The columns that [`Columns::job`] reads.
 pub(crate) const JOB_COLUMNS: &str =
-    "id, trigger_name, project, state, reason, attempts, most_attempts, claims, started_at, finished_at, event";
+    "id, trigger_name, project, state, reason, attempts, max_attempts, claims, started_at, finished_at, event";
 
 /// A row of a query's result.
 pub(crate) trait Columns {
@@ -81,7 +81,7 @@ pub(crate) trait Columns {
             state: self.value("state")?,
             reason: self.value("reason")?,
             attempts: self.value("attempts")?,
-            most_attempts: self.value("most_attempts")?,
+            max_attempts: self.value("max_attempts")?,
             started_at: self.optional_time("started_at")?,
             finished_at: self.optional_time("finished_at")?,
             event: self.json("event")?,

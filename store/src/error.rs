@@ -32,6 +32,7 @@ pub struct StoreError {
 
 impl StoreError {
     /// An error of `kind`. The message says what failed and what to do.
+    #[doc(hidden)]
     pub fn new(kind: StoreErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), source: None }
     }
@@ -46,6 +47,7 @@ impl StoreError {
 
     /// Keeps the error that caused this one.
     #[must_use]
+    #[doc(hidden)]
     pub fn with_source(self, source: impl StdError + Send + Sync + 'static) -> Self {
         Self { source: Some(std::sync::Arc::new(source)), ..self }
     }

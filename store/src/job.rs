@@ -52,7 +52,7 @@ pub struct NewJob {
     /// The trigger's project.
     pub project: String,
     /// How often it may be started.
-    pub most_attempts: u32,
+    pub max_attempts: u32,
 }
 
 /// One run of a trigger, for one event.
@@ -73,7 +73,7 @@ pub struct Job {
     /// How often it was started.
     pub attempts: u32,
     /// How often it may be.
-    pub most_attempts: u32,
+    pub max_attempts: u32,
     /// When its latest attempt started.
     pub started_at: Option<DateTime<Utc>>,
     /// When it reached its final state.
@@ -128,24 +128,24 @@ pub struct RecentRuns {
 
 impl NewJob {
     /// The most jobs of one trigger that can be pending. Later ones are added as skipped.
-    pub const MOST_PENDING: u32 = 1000;
+    pub const MAX_PENDING: u32 = 1000;
 
-    /// A job of `trigger` in `project`, which is started up to `most_attempts` times.
-    pub fn new(trigger: impl Into<String>, project: impl Into<String>, most_attempts: u32) -> Self {
-        Self { trigger: trigger.into(), project: project.into(), most_attempts }
+    /// A job of `trigger` in `project`, which is started up to `max_attempts` times.
+    pub fn new(trigger: impl Into<String>, project: impl Into<String>, max_attempts: u32) -> Self {
+        Self { trigger: trigger.into(), project: project.into(), max_attempts }
     }
 }
 
 impl Job {
     /// The most URLs that one job is credited with.
-    pub const MOST_CREDITS: u32 = 1000;
+    pub(crate) const MOST_CREDITS: u32 = 1000;
 
     /// The state after this attempt has ended so, and the attempts that count.
     pub(crate) fn after(&self, ending: &JobEnding) -> (JobState, u32) {
         match ending.state {
             JobState::Pending | JobState::Skipped => (ending.state, self.attempts.saturating_sub(1)),
             JobState::Succeeded => (ending.state, self.attempts),
-            _ if self.attempts < self.most_attempts => (JobState::Pending, self.attempts),
+            _ if self.attempts < self.max_attempts => (JobState::Pending, self.attempts),
             state => (state, self.attempts),
         }
     }

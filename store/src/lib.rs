@@ -12,13 +12,19 @@ mod snapshot;
 mod sqlite;
 
 pub use error::{Result, StoreError, StoreErrorKind};
-pub use event::{EventPage, EventSource, EventStore, NewEvent, RecordedEvent, Report, Retention};
-pub use job::{Job, JobEnding, JobState, JobStore, NewJob, RecentRuns};
+pub use event::{EventPage, EventSource, EventStore, RecordedEvent, Retention};
+#[doc(hidden)]
+pub use event::{NewEvent, Report};
+pub use job::{Job, JobState, JobStore};
+#[doc(hidden)]
+pub use job::{JobEnding, NewJob, RecentRuns};
 #[cfg(feature = "postgres")]
 pub use postgres::{Imported, Postgres};
-pub use queue::*;
+#[doc(hidden)]
+pub use queue::{Admission, Backlog, Lease, NewWrite, Next, Revision, Settlement};
+pub use queue::{QueueStore, QueueSummary, QueuedWrite, Sender, WriteFilter, WriteState};
 pub use snapshot::SnapshotStore;
 pub use sqlite::Sqlite;
 
-/// A database that keeps every kind of state.
+/// A database that keeps every kind of state. Apps pass one to a queue, and neither call nor implement its methods.
 pub trait Store: EventStore + JobStore + QueueStore + SnapshotStore {}

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
-use forgegate_cache::{Revision, SharedState};
+use forgegate_cache::{Reviser, SharedState};
 use forgegate_core::{Clock, Error, ErrorKind, Result};
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
@@ -71,7 +71,7 @@ impl SharedState for Connection {
         self.call(|_| self.clock.now()).await
     }
 
-    async fn revise(&self, name: &str, revision: Revision<'_>) -> Result<()> {
+    async fn revise(&self, name: &str, revision: Reviser<'_>) -> Result<()> {
         let lag = *self.lag.lock();
         tokio::time::sleep(lag).await;
         self.call(|tables| {

@@ -14,7 +14,7 @@ use tokio_util::sync::DropGuard;
 
 pub(crate) use self::link::Link;
 pub(crate) use self::notice::{Announcement, News};
-pub use self::state::{Revision, SharedState};
+pub use self::state::{Reviser, SharedState};
 use crate::Engine;
 
 /// How far two members' readings of the database's clock may differ.

@@ -4,7 +4,7 @@ use forgegate_core::Result;
 use futures_util::stream::BoxStream;
 
 /// What turns a stored document into its next version. It is given `None` for a new one, and the database's time.
-pub type Revision<'a> = Box<dyn FnOnce(Option<&[u8]>, DateTime<Utc>) -> Vec<u8> + Send + 'a>;
+pub type Reviser<'a> = Box<dyn FnOnce(Option<&[u8]>, DateTime<Utc>) -> Vec<u8> + Send + 'a>;
 
 /// The database through which the members of a [`Cluster`](super::Cluster) act as one. It holds no policy.
 ///
@@ -18,7 +18,7 @@ pub trait SharedState: Send + Sync {
     /// Replaces the document called `name` with what `revision` makes of it, while no other revision of it runs.
     ///
     /// The time is read once the lock is held. A document that has not been revised for a day may be forgotten.
-    async fn revise(&self, name: &str, revision: Revision<'_>) -> Result<()>;
+    async fn revise(&self, name: &str, revision: Reviser<'_>) -> Result<()>;
 
     /// Sends `notice`, of at most 7,000 bytes, to every subscriber, the sender's own included.
     async fn publish(&self, notice: &str) -> Result<()>;

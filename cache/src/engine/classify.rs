@@ -8,7 +8,7 @@ use forgegate_core::transport::{HeaderName, Request, header};
 use forgegate_core::{Error, ErrorKind, Result};
 use sha2::{Digest, Sha256};
 
-use super::Settings;
+use super::EngineSettings;
 use crate::lru::Lru;
 
 /// A hash that stands for a request. It covers the credential, and does not reveal it.
@@ -65,7 +65,7 @@ impl Classifier {
         Self { dialect, key_headers, known: Lru::new(bytes, |_, known: &Arc<Classified>| known.weight) }
     }
 
-    pub(super) fn classify(&self, request: &Request, settings: &Settings) -> Result<Arc<Classified>> {
+    pub(super) fn classify(&self, request: &Request, settings: &EngineSettings) -> Result<Arc<Classified>> {
         let body = request
             .body
             .as_bytes()
@@ -108,7 +108,7 @@ impl Classifier {
         Ok(classified)
     }
 
-    pub(super) fn account_of(&self, request: &Request, settings: &Settings) -> Arc<str> {
+    pub(super) fn account_of(&self, request: &Request, settings: &EngineSettings) -> Arc<str> {
         let fingerprint = self.dialect.credential_places().fingerprint(request);
         let configured = settings.accounts.get(&fingerprint).map(|name| name.as_str().into());
         configured.or_else(|| request.account.clone()).unwrap_or_else(|| fingerprint.to_string().into())

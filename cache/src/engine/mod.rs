@@ -43,8 +43,8 @@ use self::fence::Fence;
 use self::lookup::Lookups;
 use self::membership::Membership;
 use self::present::Validators;
+pub use self::settings::EngineSettings;
 use self::settings::Limits;
-pub use self::settings::Settings;
 use crate::cluster::{Announcement, News};
 use crate::quota::Account;
 use crate::{Ledger, QuotaManager};
@@ -67,7 +67,7 @@ pub struct EngineBuilder {
     transport: Arc<dyn Transport>,
     quota: QuotaManager,
     ledger: Ledger,
-    settings: Settings,
+    settings: EngineSettings,
     on_remote_delivery: Option<DeliveryListener>,
 }
 
@@ -77,7 +77,7 @@ struct Inner {
     name: Arc<str>,
     dialect: Arc<dyn Dialect>,
     transport: Arc<dyn Transport>,
-    settings: Settings,
+    settings: EngineSettings,
     limits: Arc<Limits>,
     clock: Clock,
     quota: QuotaManager,
@@ -156,7 +156,7 @@ impl Engine {
     }
 
     /// The settings that it runs with.
-    pub fn settings(&self) -> &Settings {
+    pub fn settings(&self) -> &EngineSettings {
         &self.0.settings
     }
 
@@ -200,7 +200,7 @@ impl EngineBuilder {
 
     /// Replaces the default settings.
     #[must_use]
-    pub fn settings(self, settings: Settings) -> Self {
+    pub fn settings(self, settings: EngineSettings) -> Self {
         Self { settings, ..self }
     }
 

@@ -10,7 +10,7 @@ use crate::quota::Policy;
 /// What can be set on an [`Engine`](super::Engine). Start from the default and change fields.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
-pub struct Settings {
+pub struct EngineSettings {
     /// The most memory for cached answers; 64 MiB. Parsed requests may take half as much again.
     pub cache_bytes: u64,
     /// TTLs in place of [`DataClass::default_ttl`].
@@ -31,7 +31,7 @@ pub struct Settings {
     pub timeout: Duration,
 }
 
-impl Default for Settings {
+impl Default for EngineSettings {
     fn default() -> Self {
         Self {
             cache_bytes: 64 << 20,
@@ -47,7 +47,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl EngineSettings {
     /// The priority that `actor_priorities` gives `actor`.
     #[doc(hidden)]
     pub fn priority_of(&self, actor: &str) -> Option<Priority> {
@@ -73,7 +73,7 @@ pub(super) struct Limits {
 }
 
 impl Limits {
-    pub(super) fn new(dialect: Arc<dyn Dialect>, settings: &Settings) -> Result<Self> {
+    pub(super) fn new(dialect: Arc<dyn Dialect>, settings: &EngineSettings) -> Result<Self> {
         let mut rules = dialect.rules();
         let invalid = |message: String| Err(Error::new(ErrorKind::Config, message));
         if let Some((name, _)) = settings.limits.iter().chain(&settings.budgets).find(|(_, most)| **most == 0) {

@@ -2,7 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
-use forgegate_cache::Settings;
+use forgegate_cache::EngineSettings;
 use forgegate_core::Priority;
 use forgegate_core::provider::DataClass;
 use serde::{Deserialize, Serialize};
@@ -64,7 +64,7 @@ pub(super) struct ClassTtls {
 }
 
 impl ClassTtls {
-    fn apply(&self, settings: &mut Settings) {
+    fn apply(&self, settings: &mut EngineSettings) {
         let ttls = [
             (DataClass::Metadata, self.metadata),
             (DataClass::Item, self.item),
@@ -135,7 +135,7 @@ impl Document {
     }
 
     /// The engine's settings for `upstream`, called `name`, but for those that need its dialect.
-    pub(crate) fn settings(&self, name: &str, upstream: &UpstreamConfig) -> Settings {
+    pub(crate) fn settings(&self, name: &str, upstream: &UpstreamConfig) -> EngineSettings {
         let mut settings = upstream.settings.clone().unwrap_or_default();
         self.class_ttls.apply(&mut settings);
         upstream.class_ttls.apply(&mut settings);

@@ -3,7 +3,7 @@ use std::fmt;
 use std::num::NonZeroU64;
 use std::path::{Path, PathBuf};
 
-use forgegate_cache::Settings;
+use forgegate_cache::EngineSettings;
 use forgegate_core::provider::{AppKey, Dialect, Token};
 use forgegate_core::transport::Request;
 use serde::{Deserialize, Serialize};
@@ -42,7 +42,7 @@ pub struct UpstreamConfig {
     #[serde(skip)]
     app_key: Option<AppKey>,
     #[serde(skip)]
-    pub(super) settings: Option<Settings>,
+    pub(super) settings: Option<EngineSettings>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -91,7 +91,7 @@ impl UpstreamConfig {
     }
 
     /// Sets its engine's TTLs, limits and so on. What a config file says for all upstreams goes on top.
-    pub fn settings(self, settings: Settings) -> Self {
+    pub fn settings(self, settings: EngineSettings) -> Self {
         Self { settings: Some(settings), ..self }
     }
 
@@ -162,7 +162,11 @@ impl UpstreamConfig {
     }
 
     /// Adds `limits` and `accounts` to `settings`. Only the dialect knows the limits' names and a token's fingerprint.
-    pub(crate) fn apply_dialect_settings(&self, dialect: &dyn Dialect, settings: &mut Settings) -> Result<(), Problem> {
+    pub(crate) fn apply_dialect_settings(
+        &self,
+        dialect: &dyn Dialect,
+        settings: &mut EngineSettings,
+    ) -> Result<(), Problem> {
         let known: Vec<_> =
             ["in_flight"].into_iter().chain(dialect.rules().throttles.iter().map(|it| it.name)).collect();
         for (name, most) in &self.limits {

@@ -51,6 +51,7 @@ use self::keyring::{Credential, Keyring};
 pub use self::project::ProjectQueue;
 use self::quota::QuotaKeeper;
 pub use self::receipt::{Receipt, Submitted};
+#[doc(hidden)]
 pub use self::relay::{ClientWrite, Relayed};
 use crate::{Forgegate, QueueConfig, Upstream};
 
@@ -86,11 +87,11 @@ impl Queue {
     /// # Errors
     /// A `Storage` error if the database cannot be opened. One that is damaged or too new is left as it is.
     pub async fn open(forgegate: &Forgegate, state_dir: impl AsRef<Path>) -> Result<Self> {
-        Self::on(forgegate, Arc::new(Sqlite::open(state_dir, forgegate.clock().clone()).await?)).await
+        Self::with_store(forgegate, Arc::new(Sqlite::open(state_dir, forgegate.clock().clone()).await?)).await
     }
 
     /// Like [`Queue::open`], on a store that is already open. If it is away, the queue starts without it.
-    pub async fn on(forgegate: &Forgegate, store: Arc<dyn Store>) -> Result<Self> {
+    pub async fn with_store(forgegate: &Forgegate, store: Arc<dyn Store>) -> Result<Self> {
         let mut quota = QuotaKeeper::new(forgegate.quota().clone(), store.clone());
         let shared = Arc::new(Shared {
             forgegate: forgegate.clone(),
@@ -170,6 +171,7 @@ impl Queue {
     }
 
     /// Lets the rows go that wait for the credential in a client's `request`. It never waits or touches the disk.
+    #[doc(hidden)]
     pub fn notice(&self, upstream: &Upstream, request: &Request) {
         if self.shared.keyring.notice(upstream, request) {
             self.shared.wake.notify_one();
@@ -177,11 +179,13 @@ impl Queue {
     }
 
     /// Whether `row` is unfinished, and this process cannot send it until it sees the credential that queued it.
+    #[doc(hidden)]
     pub fn lacks_credential(&self, row: &QueuedWrite) -> bool {
         !row.state.is_final() && self.shared.keyring.get(&row.sender).is_none()
     }
 
     /// Whether `request` has the credential that `row` belongs to.
+    #[doc(hidden)]
     pub fn is_from_sender(&self, row: &QueuedWrite, request: &Request) -> bool {
         let upstream = self.shared.forgegate.upstream(&row.sender.upstream);
         upstream.is_ok_and(|upstream| keyring::sender_of(upstream, request) == row.sender)

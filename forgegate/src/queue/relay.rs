@@ -68,6 +68,7 @@ impl Queue {
     ///
     /// # Errors
     /// As for [`ProjectQueue`](super::ProjectQueue). A body that is not text, or holds the caller's token, is refused.
+    #[doc(hidden)]
     pub async fn relay(&self, upstream: &Upstream, context: &Context, write: ClientWrite) -> Result<Relayed> {
         let ClientWrite { mut request, link_base, metadata, is_unaware } = write;
         let engine = upstream.engine().ok_or_else(|| Error::new(ErrorKind::Config, "relaying needs an engine"))?;

@@ -6,7 +6,7 @@ mod quota;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use forgegate_cache::Settings;
+use forgegate_cache::EngineSettings;
 use forgegate_core::provider::Dialect;
 use forgegate_core::transport::{Request, Response, Transport};
 use forgegate_core::{Clock, Context, Error, ErrorKind, RateLimitInfo, Result};
@@ -23,7 +23,7 @@ pub(crate) struct Remote {
     dialect: Arc<dyn Dialect>,
     gateway: HttpTransport,
     direct: Arc<dyn Transport>,
-    settings: Settings,
+    settings: EngineSettings,
     sightings: Sightings,
     clock: Clock,
 }
@@ -34,7 +34,7 @@ impl Remote {
         prefix: String,
         dialect: Arc<dyn Dialect>,
         direct: Arc<dyn Transport>,
-        settings: Settings,
+        settings: EngineSettings,
         clock: Clock,
     ) -> Self {
         let (links, gateway) = (Links::new(prefix, dialect.clone()), HttpTransport::new());

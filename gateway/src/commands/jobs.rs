@@ -62,7 +62,7 @@ fn row(job: &Job) -> [String; 8] {
         job.trigger.clone(),
         subject(&job.event.event),
         words(job.state),
-        format!("{} of {}", job.attempts, job.most_attempts),
+        format!("{} of {}", job.attempts, job.max_attempts),
         or_dash(job.started_at.map(date_and_time)),
         or_dash(until.zip(job.started_at).map(|(until, started_at)| span(until.since(started_at)))),
         job.reason.clone().unwrap_or_default(),

@@ -69,7 +69,7 @@ pub(crate) async fn serve(setup @ Setup { config, state }: &Setup, demo: Option<
         None => None,
     };
     // Only now, so that a gateway that fails to start cuts off no write.
-    let queue = Queue::on(&forgegate, store.clone()).await?;
+    let queue = Queue::with_store(&forgegate, store.clone()).await?;
     let stop = CancellationToken::new();
     let shared = routes::Shared {
         forgegate: forgegate.clone(),

@@ -20,8 +20,8 @@ impl JobStore for Postgres {
         db.lock(lock_id(&["trigger", trigger])).await?;
         let now = db.now().await?;
         let expire = "UPDATE jobs SET reason = $3,
-                state = CASE WHEN attempts < most_attempts THEN 'pending' ELSE 'interrupted' END,
-                finished_at = CASE WHEN attempts >= most_attempts THEN $2::BIGINT END
+                state = CASE WHEN attempts < max_attempts THEN 'pending' ELSE 'interrupted' END,
+                finished_at = CASE WHEN attempts >= max_attempts THEN $2::BIGINT END
             WHERE trigger_name = $1 AND state = 'running' AND due_at <= $2";
         db.execute(expire, params![trigger, now, RUNNER_DIED]).await?;
         let claim = format!(
@@ -110,7 +110,7 @@ pub(super) struct Batch {
     triggers: Vec<String>,
     projects: Vec<String>,
     items: Vec<Option<String>>,
-    most_attempts: Vec<u32>,
+    max_attempts: Vec<u32>,
     events: Vec<Value>,
 }
 
@@ -120,26 +120,26 @@ impl Batch {
             self.triggers.push(job.trigger);
             self.projects.push(job.project);
             self.items.push(item_of(event));
-            self.most_attempts.push(job.most_attempts);
+            self.max_attempts.push(job.max_attempts);
             self.events.push(json!(event));
         }
     }
 
     pub(super) async fn add(self, db: &mut Session, now: DateTime<Utc>) -> Result<()> {
-        let add = "INSERT INTO jobs (trigger_name, project, item, most_attempts, event, due_at, state, reason, finished_at)
-            SELECT trigger_name, project, item, most_attempts, event, $6::BIGINT,
+        let add = "INSERT INTO jobs (trigger_name, project, item, max_attempts, event, due_at, state, reason, finished_at)
+            SELECT trigger_name, project, item, max_attempts, event, $6::BIGINT,
                 CASE WHEN is_full THEN 'skipped' ELSE 'pending' END,
                 CASE WHEN is_full THEN $7::TEXT END, CASE WHEN is_full THEN $6::BIGINT END
             FROM (
                 SELECT *, coalesce(pending, 0) + row_number() OVER (PARTITION BY trigger_name ORDER BY place) > $8 AS is_full
                 FROM unnest($1::TEXT[], $2::TEXT[], $3::TEXT[], $4::BIGINT[], $5::TEXT[]) WITH ORDINALITY
-                    AS given (trigger_name, project, item, most_attempts, event, place)
+                    AS given (trigger_name, project, item, max_attempts, event, place)
                 LEFT JOIN (SELECT trigger_name, count(*) AS pending FROM jobs WHERE state = 'pending' GROUP BY 1) AS held
                     USING (trigger_name)
             ) AS counted ORDER BY place";
-        let Self { triggers, projects, items, most_attempts, events } = self;
+        let Self { triggers, projects, items, max_attempts, events } = self;
         let params =
-            params![triggers, projects, items, most_attempts, events, now, TOO_MANY_PENDING, NewJob::MOST_PENDING];
+            params![triggers, projects, items, max_attempts, events, now, TOO_MANY_PENDING, NewJob::MAX_PENDING];
         db.execute(add, params).await.map(drop)
     }
 }

@@ -9,6 +9,7 @@ use crate::columns::Columns;
 
 impl Postgres {
     /// Lists the member `name`, with its `report`, for `term` from now. A term of zero withdraws it.
+    #[doc(hidden)]
     pub async fn report_member(&self, name: &str, report: &str, term: Duration) -> Result<()> {
         let sql = "INSERT INTO members VALUES ($1, now_ms() + $2, $3)
                    ON CONFLICT (name) DO UPDATE SET present_until = excluded.present_until, report = excluded.report";
@@ -17,6 +18,7 @@ impl Postgres {
     }
 
     /// The reports of up to 1,000 listed members other than `name`.
+    #[doc(hidden)]
     pub async fn other_members(&self, name: &str) -> Result<Vec<String>> {
         let sql = "SELECT report FROM members WHERE name != $1 AND present_until > now_ms() ORDER BY name LIMIT 1000";
         let rows = self.0.records.session().await?.rows(sql, params![name]).await?;

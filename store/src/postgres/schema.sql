@@ -39,7 +39,7 @@ CREATE TABLE jobs (
     state TEXT NOT NULL,
     reason TEXT,
     attempts BIGINT NOT NULL DEFAULT 0,
-    most_attempts BIGINT NOT NULL,
+    max_attempts BIGINT NOT NULL,
     claims BIGINT NOT NULL DEFAULT 0,
     -- When a pending job may start, or a running one's lease ends.
     due_at BIGINT NOT NULL,

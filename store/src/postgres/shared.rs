@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
-use forgegate_cache::{Revision, SharedState};
+use forgegate_cache::{Reviser, SharedState};
 use forgegate_core::Result;
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
@@ -28,7 +28,7 @@ impl SharedState for Postgres {
         Ok(self.0.notices.session().await?.now().await?)
     }
 
-    async fn revise(&self, name: &str, revision: Revision<'_>) -> Result<()> {
+    async fn revise(&self, name: &str, revision: Reviser<'_>) -> Result<()> {
         let mut db = self.0.budgets.begin().await?;
         db.lock(lock_id(&["document", name])).await?;
         let read = "SELECT now_ms() AS now, (SELECT content FROM documents WHERE name = $1) AS content";

@@ -149,6 +149,7 @@ impl Revision {
 
 impl QueuedWrite {
     /// The error for an id that no row has.
+    #[doc(hidden)]
     pub fn missing() -> Error {
         Error::new(ErrorKind::NotFound, "no queued write has that id; completed and cancelled ones are pruned in time")
     }

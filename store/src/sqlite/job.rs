@@ -17,8 +17,8 @@ impl JobStore for Sqlite {
         let trigger = trigger.to_owned();
         self.write(move |db, now| {
             let expire = "UPDATE jobs SET reason = ?3,
-                    state = iif(attempts < most_attempts, 'pending', 'interrupted'),
-                    finished_at = iif(attempts < most_attempts, NULL, ?2)
+                    state = iif(attempts < max_attempts, 'pending', 'interrupted'),
+                    finished_at = iif(attempts < max_attempts, NULL, ?2)
                 WHERE trigger_name = ?1 AND state = 'running' AND due_at <= ?2";
             db.prepare_cached(expire)?.execute((&trigger, now.timestamp_millis(), RUNNER_DIED))?;
             let claim = format!(
@@ -117,12 +117,12 @@ impl JobStore for Sqlite {
 }
 
 pub(super) fn add(db: &Connection, now: DateTime<Utc>, new: &NewJob, event: &RecordedEvent) -> rusqlite::Result<()> {
-    let add = "INSERT INTO jobs (trigger_name, project, item, most_attempts, event, due_at, state, reason, finished_at)
+    let add = "INSERT INTO jobs (trigger_name, project, item, max_attempts, event, due_at, state, reason, finished_at)
         SELECT ?1, ?2, ?3, ?4, ?5, ?6, iif(is_full, 'skipped', 'pending'), iif(is_full, ?7, NULL), iif(is_full, ?6, NULL)
         FROM (SELECT count(*) >= ?8 AS is_full FROM jobs WHERE trigger_name = ?1 AND state = 'pending')";
-    let (NewJob { trigger, project, most_attempts }, now) = (new, now.timestamp_millis());
+    let (NewJob { trigger, project, max_attempts }, now) = (new, now.timestamp_millis());
     let values =
-        (trigger, project, item_of(event), most_attempts, Json(event), now, TOO_MANY_PENDING, NewJob::MOST_PENDING);
+        (trigger, project, item_of(event), max_attempts, Json(event), now, TOO_MANY_PENDING, NewJob::MAX_PENDING);
     db.prepare_cached(add)?.execute(values).map(drop)
 }
 

@@ -6,7 +6,7 @@ CREATE TABLE jobs (
     state TEXT NOT NULL,
     reason TEXT,
     attempts INTEGER NOT NULL DEFAULT 0,
-    most_attempts INTEGER NOT NULL,
+    max_attempts INTEGER NOT NULL,
     claims INTEGER NOT NULL DEFAULT 0,
     -- When a pending job may start, or a running one's lease ends.
     due_at INTEGER NOT NULL,

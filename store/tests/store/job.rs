@@ -36,10 +36,10 @@ async fn states(store: &dyn Store) -> Vec<(JobState, u32)> {
 }
 
 /// Adds a job for the merge of `number`.
-async fn add_merge(store: &dyn Store, number: u64, most_attempts: u32) {
+async fn add_merge(store: &dyn Store, number: u64, max_attempts: u32) {
     let mut report = opened(None, [number]);
     report.events[0].event.kind = EventKind::PrMerged;
-    report.events[0].jobs[0].most_attempts = most_attempts;
+    report.events[0].jobs[0].max_attempts = max_attempts;
     record(store, report).await;
 }
 
@@ -112,7 +112,7 @@ async fn recent_runs_leave_out_skipped_jobs(database: Database) {
 
 async fn a_full_trigger_skips_new_jobs(database: Database) {
     let store = &*database.open().await;
-    record(store, opened(None, 0..=NewJob::MOST_PENDING.into())).await;
+    record(store, opened(None, 0..=NewJob::MAX_PENDING.into())).await;
     let newest = store.jobs(2).await.unwrap();
     assert_eq!([newest[0].state, newest[1].state], [Skipped, Pending]);
 }

@@ -127,7 +127,7 @@ async fn limits_can_be_set_and_two_tokens_can_share_an_account() {
 #[tokio::test(start_paused = true)]
 async fn a_restored_snapshot_keeps_budgets_cooldowns_and_counts() {
     let limited =
-        |settings: &mut forgegate_cache::Settings| settings.limits = [("creations_per_hour".into(), 1)].into();
+        |settings: &mut forgegate_cache::EngineSettings| settings.limits = [("creations_per_hour".into(), 1)].into();
     let before = Rig::with(limited);
     before.ask(new_issue()).await;
     assert!(before.quota.limit_learned().now_or_never().is_none());

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::DateTime;
-use forgegate_cache::{Engine, Ledger, QuotaManager, Settings};
+use forgegate_cache::{Engine, EngineSettings, Ledger, QuotaManager};
 use forgegate_core::provider::Plugin;
 use forgegate_core::transport::{Method, Reply, Request, Transport};
 use forgegate_core::{Clock, Context, MaxAge, RateLimitError, Result, Source};
@@ -28,7 +28,7 @@ impl Rig {
         Self::with(|_| ())
     }
 
-    pub(crate) fn with(change: impl FnOnce(&mut Settings)) -> Self {
+    pub(crate) fn with(change: impl FnOnce(&mut EngineSettings)) -> Self {
         let mut world = World::new(Clock::simulated(DateTime::from_timestamp_secs(1_800_000_000).unwrap()));
         world.add_repo(REPO).add_pulls(600);
         let secret = world.add_repo("octo/secret");
@@ -40,12 +40,13 @@ impl Rig {
     }
 
     /// A new engine that knows nothing of `github`.
-    pub(crate) fn on(github: Simulator<GitHub>, change: impl FnOnce(&mut Settings)) -> Self {
+    pub(crate) fn on(github: Simulator<GitHub>, change: impl FnOnce(&mut EngineSettings)) -> Self {
         Self::on_clock(github.clone(), github.clock().clone(), change)
     }
 
-    pub(crate) fn on_clock(github: Simulator<GitHub>, clock: Clock, change: impl FnOnce(&mut Settings)) -> Self {
-        let (quota, ledger, mut settings) = (QuotaManager::with_clock(clock), Ledger::default(), Settings::default());
+    pub(crate) fn on_clock(github: Simulator<GitHub>, clock: Clock, change: impl FnOnce(&mut EngineSettings)) -> Self {
+        let (quota, ledger, mut settings) =
+            (QuotaManager::with_clock(clock), Ledger::default(), EngineSettings::default());
         change(&mut settings);
         let dialect = forgegate_github::GitHub.dialect(github.base_url().clone());
         let builder = Engine::builder("github", dialect, Arc::new(github.clone()));

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use forgegate_cache::{Engine, QuotaManager, Settings};
+use forgegate_cache::{Engine, EngineSettings, QuotaManager};
 use forgegate_core::provider::{Connection, Plugin, Token};
 use forgegate_core::{
     Blocker, CheckStatus, CiState, Clock, Context, ErrorKind, IssueState, MaxAge, MergeOptions, MergeState, PullState,
@@ -27,7 +27,7 @@ impl Service for Script {
     }
 }
 
-fn connect_with(settings: Settings, script: Vec<(&'static str, Value)>) -> (Simulator<Script>, Connection) {
+fn connect_with(settings: EngineSettings, script: Vec<(&'static str, Value)>) -> (Simulator<Script>, Connection) {
     let script = Script(script.into_iter().collect());
     let gitea = Simulator::new(script, "https://gitea.test".parse().unwrap(), Clock::system());
     let dialect = Gitea.dialect(gitea.base_url().clone());
@@ -37,7 +37,7 @@ fn connect_with(settings: Settings, script: Vec<(&'static str, Value)>) -> (Simu
 }
 
 fn scm(script: Vec<(&'static str, Value)>) -> (Simulator<Script>, Arc<dyn Scm>) {
-    let (gitea, connection) = connect_with(Settings::default(), script);
+    let (gitea, connection) = connect_with(EngineSettings::default(), script);
     (gitea, Gitea.scm(connection, "octo/app").unwrap())
 }
 
@@ -73,7 +73,7 @@ async fn an_unknown_budget_holds_nothing_back_and_is_given_no_figures() {
 
 #[tokio::test(start_paused = true)]
 async fn a_budget_from_the_config_is_counted_and_marked_as_an_estimate() {
-    let mut settings = Settings::default();
+    let mut settings = EngineSettings::default();
     settings.budgets.insert("requests".into(), 20);
     let (gitea, connection) = connect_with(settings, vec![("pulls/7", pull(json!({})))]);
     let scm = Gitea.scm(connection, "octo/app").unwrap();
@@ -90,7 +90,7 @@ async fn a_budget_from_the_config_is_counted_and_marked_as_an_estimate() {
 #[tokio::test(start_paused = true)]
 async fn unknown_values_and_new_members_are_no_error() {
     let (_, connection) = connect_with(
-        Settings::default(),
+        EngineSettings::default(),
         vec![
             ("pulls/7", pull(json!({"state": "parked", "new": [{}], "user": {"id": -1, "login": "Ghost"}}))),
             ("pulls/7/reviews", json!([review(1, 2, "SHRUGGED")])),
@@ -169,7 +169,7 @@ async fn a_comment_that_fails_with_500_is_not_found_only_if_the_issue_is_missing
 
 #[tokio::test(start_paused = true)]
 async fn bad_arguments_are_refused_before_anything_is_sent() {
-    let (gitea, connection) = connect_with(Settings::default(), vec![]);
+    let (gitea, connection) = connect_with(EngineSettings::default(), vec![]);
     for name in ["", "app", "octo/app/issues", "../app", "octo/a?b"] {
         assert_eq!(Gitea.scm(connection.clone(), name).err().map(|it| it.kind()), Some(ErrorKind::Config), "{name}");
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use forgegate_cache::{Engine, QuotaManager, Settings};
+use forgegate_cache::{Engine, EngineSettings, QuotaManager};
 use forgegate_core::provider::{Connection, Dialect, Plugin, Token};
 use forgegate_core::transport::{Method, Reply, Request};
 use forgegate_core::{Clock, Context, MaxAge, RateLimitInfo, Source, Tracker};
@@ -50,10 +50,10 @@ pub(crate) struct Rig {
 
 impl Rig {
     pub(crate) fn with_issues(count: usize) -> Self {
-        Self::with_settings(count, Settings::default())
+        Self::with_settings(count, EngineSettings::default())
     }
 
-    pub(crate) fn with_settings(count: usize, settings: Settings) -> Self {
+    pub(crate) fn with_settings(count: usize, settings: EngineSettings) -> Self {
         let jira = simulator();
         for number in 1..=count {
             jira.state().add_issue(&IssueSeed::builder(format!("Issue {number}")).build());

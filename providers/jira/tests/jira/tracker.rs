@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use forgegate_cache::Settings;
+use forgegate_cache::EngineSettings;
 use forgegate_core::provider::{Connection, Plugin, Token};
 use forgegate_core::{Context, ErrorKind, IssueFilter, IssueState, IssueUpdate, NewIssue, Tracker};
 use forgegate_jira::Jira;
@@ -51,7 +51,7 @@ async fn a_new_issue_is_listed_for_every_token_before_the_index_has_it() {
 
 #[tokio::test(start_paused = true)]
 async fn a_projects_ttl_covers_its_searches() {
-    let (mut settings, ttl) = (Settings::default(), Duration::from_secs(120));
+    let (mut settings, ttl) = (EngineSettings::default(), Duration::from_secs(120));
     settings.repository_ttls.insert("ENG".into(), ttl);
     let found = Rig::with_settings(1, settings).tracker().issues(&now(), &IssueFilter::default()).await.unwrap();
     assert_eq!(found.ttl(), ttl);

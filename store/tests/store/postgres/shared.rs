@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, TimeDelta};
-use forgegate_cache::{Revision, SharedState};
+use forgegate_cache::{Reviser, SharedState};
 use forgegate_store::Postgres;
 use futures_util::StreamExt;
 use futures_util::future::join_all;
@@ -14,13 +14,13 @@ async fn pair() -> [Postgres; 2] {
     [Postgres::open(&url).await.unwrap(), Postgres::open(&url).await.unwrap()]
 }
 
-fn append(byte: u8) -> Revision<'static> {
+fn append(byte: u8) -> Reviser<'static> {
     Box::new(move |stored, _| [stored.unwrap_or_default(), &[byte]].concat())
 }
 
 async fn document(state: &Postgres, name: &str) -> Vec<u8> {
     let mut seen = Vec::new();
-    let look: Revision<'_> = Box::new(|stored, _| {
+    let look: Reviser<'_> = Box::new(|stored, _| {
         seen = stored.unwrap_or_default().to_vec();
         seen.clone()
     });
@@ -44,7 +44,7 @@ async fn revisions_of_one_document_take_turns() {
 #[ignore = "needs PostgreSQL"]
 async fn a_revision_that_is_dropped_is_undone_and_holds_no_lock() {
     let ([a, b], (entered, has_entered)) = (pair().await, oneshot::channel());
-    let cut_off: Revision<'_> = Box::new(|_, _| entered.send(()).map(|()| vec![1]).unwrap());
+    let cut_off: Reviser<'_> = Box::new(|_, _| entered.send(()).map(|()| vec![1]).unwrap());
     tokio::select! {
         biased;
         _ = has_entered => {}
