@@ -16,6 +16,8 @@ use super::fence::{Dependencies, Fence, Stamp};
 const MOST_REPOSITORIES: usize = 10_000;
 /// How long one delivery shows that a hook sends its kind of data. A quiet repository sends none for hours.
 const TRUST: Duration = Duration::from_secs(24 * 3600);
+/// A poll can be this far ahead of the delivery for the same change.
+const GRACE: Duration = Duration::from_secs(2);
 /// After a change that no delivery has explained, other deliveries do not restore the trust for this long.
 const DISTRUST: Duration = Duration::from_secs(300);
 
@@ -52,9 +54,13 @@ struct Miss {
 }
 
 impl Hook {
+    fn missed_at(&self, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
+        self.miss.as_ref().map(|miss| miss.at).filter(|at| now.since(*at) >= GRACE)
+    }
+
     /// Since when changes of `class` have been announced.
     fn covered_since(&self, class: DataClass, now: DateTime<Utc>) -> Option<DateTime<Utc>> {
-        let (first, last) = *self.runs.get(&class).filter(|_| self.miss.is_none())?;
+        let (first, last) = *self.runs.get(&class).filter(|_| self.missed_at(now).is_none())?;
         (now.since(last) < TRUST).then_some(first)
     }
 
@@ -79,7 +85,6 @@ impl Hooks {
         }
         let hook = hooks.entry(name.into()).or_insert(Hook { last_delivery_at: now, runs: HashMap::new(), miss: None });
         hook.last_delivery_at = now;
-        // A poll can be a moment ahead of the delivery for the same change.
         hook.miss.take_if(|miss| !fence.stands(&miss.dependencies, miss.stamp));
         if hook.miss.take_if(|miss| now.since(miss.at) >= DISTRUST).is_some() {
             hook.runs.clear();
@@ -101,6 +106,7 @@ impl Hooks {
     pub(super) fn doubt(&self, held: &Entry, fence: &Fence, now: DateTime<Utc>) {
         let Some((repository, keep)) = subject_of(held).filter(|_| self.cover(held, now)) else { return };
         if let Some(hook) = self.0.write().get_mut(repository)
+            && hook.miss.is_none()
             && fence.stands(&keep.dependencies, held.departure.stamp)
         {
             hook.miss = Some(Miss { at: now, dependencies: keep.dependencies.clone(), stamp: held.departure.stamp });
@@ -113,7 +119,7 @@ impl Hooks {
             repository: name.to_string(),
             covers: classes.into_iter().filter(|class| hook.covered_since(*class, now).is_some()).collect(),
             last_delivery_at: hook.last_delivery_at,
-            missed_change_at: hook.miss.as_ref().map(|miss| miss.at),
+            missed_change_at: hook.missed_at(now),
         };
         let mut modes: Vec<_> = self.0.read().iter().map(mode).collect();
         modes.sort_by(|a, b| a.repository.cmp(&b.repository));

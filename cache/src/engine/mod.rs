@@ -124,7 +124,7 @@ impl Engine {
     ///
     /// From then on, the kinds of data that it covers are served up to their TTL to callers that would rather have newer
     /// data ([`MaxAge::Preferably`](forgegate_core::MaxAge::Preferably)). That ends after a day with no such delivery,
-    /// or as soon as a poll finds a change that none announced.
+    /// or when a poll finds a change that none announces within 2 s.
     pub fn announce(&self, delivery: &Delivery) {
         let fence = &self.0.fence;
         fence.learn(delivery.aliases.clone());

@@ -73,6 +73,7 @@ async fn a_change_that_no_delivery_announced_brings_polling_back() {
     rig.retitle(1, "Unannounced");
     sleep(seconds(31)).await;
     rig.ask(gh::view(1)).await;
+    assert_eq!(covers(), 2, "the delivery may be on its way");
     sleep(seconds(6)).await;
     assert!(!is_hit(&rig, gh::view(1)).await && covers() == 0);
 
