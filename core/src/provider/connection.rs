@@ -9,7 +9,7 @@ use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
 
 use super::{Dialect, Interpretation, Token, TokenSource, Verdict};
-use crate::transport::{Method, Reply, Request, Response, StatusCode, Transport, Url};
+use crate::transport::{Bytes, Method, Reply, Request, Response, StatusCode, Transport, Url};
 use crate::{CheckLog, Context, Error, ErrorKind, Fetched, Listing, RateLimitError, RateLimitInfo, Result, TimeExt};
 
 const MOST_REDIRECTS: usize = 5;
@@ -191,14 +191,14 @@ impl Connection {
 
     async fn exchange(&self, context: &Context, request: Request) -> Result<Response> {
         let (token, again) = (self.tokens.token().await?, request.try_clone());
-        let response = self.attempt(context, self.signed(request, &token)?).await?;
+        let response = without_token(self.attempt(context, self.signed(request, &token)?).await?, &token);
         if response.status != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
         self.tokens.reject(&token).await;
         match (again, self.tokens.token().await?) {
             (Some(request), renewed) if renewed.expose() != token.expose() => {
-                self.attempt(context, self.signed(request, &renewed)?).await
+                Ok(without_token(self.attempt(context, self.signed(request, &renewed)?).await?, &renewed))
             }
             _ => Ok(response),
         }
@@ -259,4 +259,14 @@ impl fmt::Debug for Connection {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Connection").field("host", &self.base_url().host_str()).finish_non_exhaustive()
     }
+}
+
+/// A provider may quote the token in its complaint, and complaints become errors.
+fn without_token(mut response: Response, token: &Token) -> Response {
+    // A shorter one would match ordinary words.
+    if let Some(body) = response.body.as_bytes().filter(|_| !response.status.is_success() && token.expose().len() >= 8)
+    {
+        response.body = Bytes::from(String::from_utf8_lossy(body).replace(token.expose(), "[token]")).into();
+    }
+    response
 }

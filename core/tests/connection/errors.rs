@@ -1,11 +1,12 @@
 use std::time::Duration;
 
+use forgegate_core::provider::Token;
 use forgegate_core::transport::{Body, Bytes, Method, Request};
 use forgegate_core::{Context, Error, ErrorKind};
 use futures_util::stream;
 use serde_json::json;
 
-use crate::script::{answer, connect, get, url};
+use crate::script::{answer, connect, connect_as, get, url};
 
 const MIB: usize = 1 << 20;
 
@@ -87,4 +88,14 @@ fn a_name_stays_one_segment_or_is_refused() {
     for name in ["", ".", "..", ".\t.", "a\n"] {
         assert_eq!(connection.url(["branches", name]).unwrap_err().kind(), ErrorKind::InvalidInput, "{name:?}");
     }
+}
+
+#[tokio::test]
+async fn a_token_that_the_provider_quotes_is_in_no_error() {
+    let (connection, _) = connect_as(Token::new("a-long-s3cret"), |request| {
+        let quoted = request.headers["authorization"].to_str().unwrap();
+        answer(403, &[], json!({ "message": format!("{quoted} may not") }).to_string())
+    });
+    let error = connection.fetch(&Context::default(), get("item")).await.unwrap_err();
+    assert!(error.to_string().ends_with(": Bearer [token] may not"), "{error}");
 }

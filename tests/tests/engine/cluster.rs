@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use forgegate_cache::{Cluster, ClusterSettings};
+use forgegate_cache::{Cluster, ClusterSettings, Engine, QuotaManager};
 use forgegate_core::{Clock, Context, Priority, Source};
 use forgegate_testkit::github::{ACCOUNT, OTHER_TOKEN, Resource, TOKEN};
 use forgegate_tests::memory::{Connection, Tables};
@@ -285,4 +285,21 @@ async fn an_engine_goes_on_after_its_member_has_left() {
     let Three { rigs, clusters, .. } = three().await;
     drop(clusters);
     assert_eq!(title(&rigs[0].ask(pull(1)).await), "Change 1");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_member_tells_its_listener_of_the_deliveries_that_others_took() {
+    let Three { rigs, tables, clusters: _kept, .. } = three().await;
+    let (github, heard) = (&rigs[0].github, Arc::new(Mutex::new(Vec::new())));
+    let (builder, noted) =
+        (Engine::builder("github", rigs[0].engine.dialect().clone(), Arc::new(github.clone())), heard.clone());
+    let builder = builder.on_remote_delivery(move |repository| noted.lock().push(repository.to_owned()));
+    let engine = builder.quota(QuotaManager::with_clock(github.clock().clone())).build().unwrap();
+    let connection = Connection::new(&tables, github.clock());
+    let _member = Cluster::join(connection, vec![engine.clone()], ClusterSettings::default()).await;
+    sleep(MOMENT).await;
+    engine.announce(&hooks::pushed(1, "0123456789abcdef"));
+    rigs[1].engine.announce(&hooks::pushed(2, "fedcba9876543210"));
+    sleep(MOMENT).await;
+    assert_eq!(*heard.lock(), ["octo/app"]);
 }
