@@ -38,7 +38,7 @@ pub struct NewWrite {
 pub enum Admission {
     /// It was added as `sending`, and is the caller's to send.
     Leased(QueuedWrite, Lease),
-    /// It was added behind another row for its target.
+    /// It was added behind another row for its target, or to a paused lane.
     Behind(QueuedWrite),
     /// Nothing was added, because this row holds the key.
     Known(QueuedWrite),

@@ -20,8 +20,8 @@ use crate::Result;
 ///   the number of rows grows.
 #[async_trait]
 pub trait QueueStore: Send + Sync {
-    /// Adds a row, unless its key is taken or `capacity` rows are open. If it is first for its target, it is leased to
-    /// the caller for `term`.
+    /// Adds a row, unless its key is taken or `capacity` rows are open. If it is first for its target and its lane is
+    /// not paused, it is leased to the caller for `term`.
     async fn add_write(&self, write: NewWrite, capacity: u64, term: Duration) -> Result<Admission>;
 
     /// Leases the next due row of `sender` for `term`: highest priority first, then the one that has been due longest.

@@ -176,9 +176,17 @@ async fn a_limit_pauses_its_lane_alone_and_uses_no_attempt(database: Database) {
 
 async fn a_write_that_gets_through_ends_its_lanes_pause(database: Database) {
     let queue = Queue(database.open().await);
+    let lucky = queue.lease(write("lucky", "two"), HOUR).await;
     queue.settle(&queue.lease(write("limited", "one"), HOUR).await, Next::AwaitBudget(HOUR)).await;
-    queue.settle(&queue.lease(write("lucky", "two"), HOUR).await, Next::Complete).await;
-    assert_eq!(queue.drain("alice").await, ["limited"]);
+    let late = queue.0.add_write(write("late", "three"), 1000, HOUR).await.unwrap();
+    assert!(
+        matches!(late, Admission::Behind(row) if row.state == WaitingForRateLimit),
+        "a crash could leave it unknown"
+    );
+    queue.settle(&lucky, Next::Complete).await;
+    let mut drained = queue.drain("alice").await;
+    drained.sort();
+    assert_eq!(drained, ["late", "limited"]);
     assert!(queue.row("limited").await.was_deferred);
     queue.0.mark_answered("limited").await.unwrap();
     assert!(!queue.row("limited").await.was_deferred);

@@ -96,11 +96,11 @@ pub(super) async fn add(db: &mut Session, write: NewWrite, capacity: u64, term: 
                    id, key, lane, line, target, actor, metadata, payload, is_repeatable, lease_ends_at,
                    due_at, created_at, updated_at, has_turn, was_deferred, lease, state
                ) SELECT $1, $2, $3::BYTEA, $4::BIGINT, $5, $6, $7, $8, $9, $10,
-                   $11::BIGINT, $11::BIGINT, $11::BIGINT, is_first, NOT is_first, is_first::INTEGER,
-                   CASE WHEN is_first THEN 'sending'
-                        WHEN (SELECT paused_until FROM queue_lanes WHERE lane = $3) > $11 THEN 'waiting_for_rate_limit'
-                        ELSE 'pending' END
-               FROM (SELECT NOT EXISTS (SELECT FROM queue WHERE line = $4 AND has_turn) AS is_first) AS turn
+                   $11::BIGINT, $11::BIGINT, $11::BIGINT, is_first, NOT is_leased, is_leased::INTEGER,
+                   CASE WHEN is_leased THEN 'sending' WHEN is_paused THEN 'waiting_for_rate_limit' ELSE 'pending' END
+               FROM (SELECT NOT EXISTS (SELECT FROM queue WHERE line = $4 AND has_turn) AS is_first,
+                            EXISTS (SELECT FROM queue_lanes WHERE lane = $3 AND paused_until > $11) AS is_paused) AS turn,
+                   LATERAL (SELECT is_first AND NOT is_paused AS is_leased) AS leasing
                RETURNING position";
     let NewWrite { id, key, target, actor, metadata, payload, is_repeatable, .. } = write;
     let params = params![id, key, lane, line, target, actor, metadata, payload, is_repeatable, now.plus(term), now];

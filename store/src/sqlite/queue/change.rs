@@ -67,27 +67,30 @@ pub(super) fn add(
 
     let sql = "SELECT 1 FROM queue WHERE upstream = ? AND target = ? AND has_turn";
     let is_first = !db.prepare_cached(sql)?.exists((&write.sender.upstream, &write.target))?;
+    let lane = lane(db, &write.sender, &write.action, write.priority)?;
+    let sql = "SELECT 1 FROM queue_lanes WHERE lane = ? AND paused_until > ?";
+    let is_paused = db.prepare_cached(sql)?.exists((lane, Millis(now)))?;
+    let is_leased = is_first && !is_paused;
     let sql = "INSERT INTO queue (
                    id, key, lane, upstream, target, actor, metadata, is_repeatable, has_turn, was_deferred, lease,
                    lease_ends_at, due_at, created_at, updated_at, state
                ) VALUES (
-                   :id, :key, :lane, :upstream, :target, :actor, :metadata, :is_repeatable, :is_first, NOT :is_first,
-                   :is_first, :lease_ends_at, :now, :now, :now,
-                   CASE WHEN :is_first THEN 'sending'
-                        WHEN (SELECT paused_until FROM queue_lanes WHERE lane = :lane) > :now
-                        THEN 'waiting_for_rate_limit'
-                        ELSE 'pending' END
+                   :id, :key, :lane, :upstream, :target, :actor, :metadata, :is_repeatable, :is_first, NOT :is_leased,
+                   :is_leased, :lease_ends_at, :now, :now, :now,
+                   CASE WHEN :is_leased THEN 'sending' WHEN :is_paused THEN 'waiting_for_rate_limit' ELSE 'pending' END
                )";
     let values = named_params! {
         ":id": write.id,
         ":key": write.key,
-        ":lane": lane(db, &write.sender, &write.action, write.priority)?,
+        ":lane": lane,
         ":upstream": write.sender.upstream,
         ":target": write.target,
         ":actor": write.actor,
         ":metadata": Json(&write.metadata),
         ":is_repeatable": write.is_repeatable,
         ":is_first": is_first,
+        ":is_leased": is_leased,
+        ":is_paused": is_paused,
         ":lease_ends_at": Millis(now.plus(term)),
         ":now": Millis(now),
     };
@@ -95,7 +98,7 @@ pub(super) fn add(
     let position = db.last_insert_rowid();
     run(db, "INSERT INTO queue_payloads VALUES (?, ?)", (position, Json(&write.payload)))?;
     let row = QueuedWrite { payload: write.payload, ..find::at(db, position)? };
-    Ok(if is_first { Admission::Leased(row, Lease { id: write.id, number: 1 }) } else { Admission::Behind(row) })
+    Ok(if is_leased { Admission::Leased(row, Lease { id: write.id, number: 1 }) } else { Admission::Behind(row) })
 }
 
 pub(super) fn lease(
