@@ -6,6 +6,7 @@ pub mod tickets;
 
 /// Compiles the code in the manual.
 #[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/add-a-provider.md")]
 #[doc = include_str!("../../docs/events.md")]
