@@ -1,6 +1,6 @@
 //! Gateways that share a real PostgreSQL.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use forgegate_testkit::github::{ACCOUNT, GitHub, webhook_headers};
 use forgegate_testkit::postgres::PostgresServer;
@@ -8,7 +8,7 @@ use forgegate_testkit::{Server, Simulator};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use crate::harness::{Gateway, Home, PATIENCE, TOKEN, finish, json_of};
+use crate::harness::{Gateway, Home, TOKEN, eventually, finish, json_of};
 use crate::queue::{drained, opted_in};
 use crate::scripted::config;
 
@@ -45,14 +45,6 @@ impl Fleet {
     fn new_issues(&self) -> Vec<String> {
         let github = self.github.state();
         github.world.repo("octo/app").unwrap().items().iter().skip(14).map(|item| item.title.clone()).collect()
-    }
-}
-
-async fn eventually(what: &str, is_so: impl AsyncFn() -> bool) {
-    let deadline = Instant::now() + PATIENCE;
-    while !is_so().await {
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(50)).await;
     }
 }
 

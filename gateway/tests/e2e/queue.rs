@@ -9,7 +9,7 @@ use reqwest::{Method, RequestBuilder};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::harness::{BINARY, Gateway, Home, TOKEN, finish, json_of, signal, until};
+use crate::harness::{BINARY, Gateway, Home, TOKEN, eventually, finish, json_of, signal, until};
 use crate::scripted::config;
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -120,7 +120,7 @@ async fn stopping_gives_a_waiting_caller_its_receipt_and_lets_a_write_on_its_way
     let on_its_way = tokio::spawn(answer(create(&gateway, "first")));
     gate.reached().await;
     let waiting = tokio::spawn(queued(create(&gateway, "second").header("prefer", "wait=3600")));
-    while gateway.api("/api/status").await["queue"]["depth"] != 2 {}
+    eventually("both are queued", async || gateway.api("/api/status").await["queue"]["depth"] == 2).await;
     signal(gateway.pid, Signal::TERM);
     waiting.await.unwrap();
     gate.release();

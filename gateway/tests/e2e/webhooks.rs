@@ -14,7 +14,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 
 use crate::forge::Forge;
-use crate::harness::{Outcome, json_of, until};
+use crate::harness::{Outcome, eventually, json_of, until};
 use crate::hooked::{Hooked, SECRET};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -105,7 +105,8 @@ async fn a_change_shows_in_the_next_read_and_status_tells_the_mode() {
     assert_eq!([title("max-age=60").await, mode().await], ["Announced", "webhooks"]);
 
     rename("Not announced");
-    assert_eq!([title("no-cache").await, mode().await], ["Not announced", "polling"]);
+    assert_eq!(title("no-cache").await, "Not announced");
+    eventually("no delivery has come for it", async || mode().await == "polling").await;
     assert!(
         hooked.forge.home.run(&["status"]).await.success().contains("polling, since a change came with no webhook")
     );
@@ -127,7 +128,7 @@ async fn events_outlive_a_crash_and_a_redelivery_adds_none() {
 
 #[tokio::test]
 async fn a_stream_resumes_tells_of_a_gap_and_does_not_hold_up_a_stop() {
-    let hooked = Hooked::new(json!({ "events": { "keep": 2 } })).await;
+    let hooked = Hooked::new(json!({ "events": { "max_count": 2 } })).await;
     let open = async |path, last_id: &str| {
         let request = hooked.gateway.request(Method::GET, path).bearer_auth(&hooked.gateway.access_token);
         request.header("accept", "text/event-stream").header("last-event-id", last_id).send().await.unwrap()
