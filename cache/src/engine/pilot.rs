@@ -13,7 +13,7 @@ use super::batch::Lane;
 use super::entry::{Departure, Entry};
 use super::flight::{Demand, Flight, Hold, Outcome};
 use super::send::Exchange;
-use crate::quota::Permit;
+use crate::quota::{Permit, Strain};
 
 const RETRIES: u32 = 2;
 const FIRST_RETRY: Duration = Duration::from_millis(250);
@@ -90,9 +90,10 @@ impl Pilot {
             return Attempt::Again;
         }
 
+        let is_short_of_time = || flight.account.strain(plan).is_some_and(Strain::is_tight);
         let may_linger = std::mem::take(&mut self.is_outdated) && demand.priority > Priority::Background;
         if may_linger
-            && flight.account.must_pace(plan, demand.priority, true, &flight.actor)
+            && (flight.account.must_pace(plan, demand.priority, true, &flight.actor) || is_short_of_time())
             && let Some(mut place) = engine.join_batch(&flight, &self.request, demand, Lane::Lingering)
         {
             return match self.unless_revised(demand, tokio::time::timeout(LINGER, place.attempt())).await {
@@ -103,7 +104,6 @@ impl Pilot {
 
         let is_paced = !flight.request.is_write()
             && flight.account.must_pace(plan, demand.priority, self.polled_at.is_some(), &flight.actor);
-        let is_short_of_time = || flight.account.strain(plan).is_some_and(|strain| strain.used >= 0.5);
         let lane = if is_paced || (self.polled_at.is_some() && is_short_of_time()) {
             Lane::Paced(self.polled_at.unwrap_or(now))
         } else {

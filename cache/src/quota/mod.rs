@@ -28,6 +28,7 @@ use forgegate_core::{Clock, RateLimitInfo};
 use parking_lot::RwLock;
 pub use snapshot::QuotaSnapshot;
 pub use status::{CooldownStatus, QuotaStatus};
+pub(crate) use throttles::Strain;
 use tokio::sync::Notify;
 pub(crate) use turnstile::Turn;
 

@@ -43,6 +43,13 @@ pub(crate) struct Strain {
     pub(crate) lasting: f64,
 }
 
+impl Strain {
+    /// Whether polls are paced to the time that is left.
+    pub(crate) fn is_tight(self) -> bool {
+        self.used >= 0.5
+    }
+}
+
 /// A counter, with its throttle's name.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct SavedCounter {

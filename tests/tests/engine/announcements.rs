@@ -1,6 +1,7 @@
-use forgegate_core::Source;
 use forgegate_core::provider::DataClass;
 use forgegate_core::transport::{Method, Request};
+use forgegate_core::{MaxAge, Source};
+use forgegate_testkit::Received;
 use forgegate_testkit::github::Resource;
 use forgegate_tests::{gh, hooks};
 use serde_json::json;
@@ -98,4 +99,40 @@ async fn off_pace_a_fleet_whose_answers_are_all_outdated_asks_again_in_few_batch
         assert_ne!(source(&poll.await.unwrap().unwrap()), Source::Cache);
     }
     assert!(rig.calls() <= 12, "{} requests", rig.calls());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_waiting_poll_that_a_delivery_outdates_goes_before_older_ones() {
+    let rig = Rig::new();
+    rig.ask_all((1..=499).map(gh::view)).await;
+    rig.ask(gh::view(500)).await;
+    rig.leave(Resource::Graphql, 1500, 3000).await;
+    let agent = |number| proxied(&format!("agent-{number}")).with_max_age(MaxAge::Latest).with_max_wait(seconds(120));
+    let mut polls: Vec<_> = (1..=500).map(|number| rig.spawn(&agent(number), gh::view(number))).collect();
+    sleep(seconds(1)).await;
+    let calls = rig.calls();
+
+    rig.engine.announce(&hooks::pushed(500, &head(&rig, 500)));
+    polls.pop().unwrap().await.unwrap().unwrap();
+    assert_eq!(rig.calls(), calls + 1);
+    assert!(!polls[498].is_finished(), "every poll left in that batch, so their order was not tested");
+}
+
+#[tokio::test(start_paused = true)]
+async fn short_of_response_time_outdated_queries_leave_soon_in_smaller_batches() {
+    let rig = Rig::new();
+    rig.ask_all((1..=300).map(gh::view)).await;
+    rig.github.state().latency.base = seconds(9);
+    for number in 1..=4 {
+        rig.ask(gh::find_for_checks(number)).await;
+    }
+    rig.github.state().latency.base = seconds(1) / 10;
+    (1..=300).for_each(|number| rig.engine.announce(&hooks::pushed(number, &head(&rig, number))));
+    rig.github.clear_log();
+
+    let _polls: Vec<_> = (1..=300).map(|number| rig.spawn(&proxied("gh"), gh::view(number))).collect();
+    sleep(seconds(1) / 2).await;
+    let size = |sent: &Received| String::from_utf8_lossy(&sent.call.body).matches("headRefOid").count();
+    // A point buys 149 connections, and each query has two.
+    assert_eq!(rig.github.received().iter().map(size).max(), Some(49));
 }

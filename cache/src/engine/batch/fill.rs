@@ -8,7 +8,9 @@ use forgegate_core::TimeExt;
 use forgegate_core::provider::BatchRules;
 use parking_lot::Mutex;
 
-use super::{Member, Waiting};
+use super::{Lane, Member, Waiting};
+use crate::engine::flight::Flight;
+use crate::quota::Strain;
 
 /// A batch of fewer queries than this may grow past the best weight, since each request also costs time and a slot.
 const FEW: usize = 20;
@@ -56,6 +58,7 @@ impl WorkableSize {
 
 struct Batch<'a> {
     rules: &'a BatchRules,
+    best_weight: u64,
     max_roots: usize,
     members: Vec<Member>,
     weight: u64,
@@ -67,7 +70,16 @@ struct Batch<'a> {
 impl<'a> Batch<'a> {
     fn new(rules: &'a BatchRules, workable_roots: usize) -> Self {
         let max_roots = rules.max_roots.min(workable_roots);
-        Self { rules, max_roots, members: Vec::new(), weight: 0, nodes: 0, roots: 0, text: 0 }
+        Self {
+            rules,
+            best_weight: rules.best_weight,
+            max_roots,
+            members: Vec::new(),
+            weight: 0,
+            nodes: 0,
+            roots: 0,
+            text: 0,
+        }
     }
 
     /// Moves in those of `ids` that fit, in order. The first member always does.
@@ -78,7 +90,7 @@ impl<'a> Batch<'a> {
                 (self.weight.saturating_add(member.load.weight), self.nodes.saturating_add(member.load.nodes));
             let (roots, text) = (self.roots + member.operation.root_count(), self.text + member.operation.text_len());
             let is_few = may_cost_more && self.members.len() < FEW;
-            let fits = weight <= if is_few { self.rules.max_weight } else { self.rules.best_weight }
+            let fits = weight <= if is_few { self.rules.max_weight } else { self.best_weight }
                 && nodes <= self.rules.max_nodes
                 && roots <= self.max_roots
                 && text <= self.rules.max_text;
@@ -113,8 +125,18 @@ pub(super) fn ready(
 /// The polls whose turn it is, as many as the lowest price buys.
 pub(super) fn paced(waiting: &mut Waiting, rules: &BatchRules, workable_roots: usize) -> Vec<Member> {
     let (mut batch, ids) = (Batch::new(rules, workable_roots), in_turn(&waiting.paced));
+    // Short of time, one batch follows another, so smaller ones bring known changes sooner, for more points.
+    if waiting.paced.values().find(|member| member.lane == Lane::Lingering).is_some_and(is_short_only_of_time) {
+        batch.best_weight = batch.best_weight / 3 * 2;
+    }
     batch.take(&mut waiting.paced, ids, false);
     batch.members
+}
+
+fn is_short_only_of_time(member: &Member) -> bool {
+    let Flight { account, request, actor, .. } = &*member.flight;
+    account.strain(&request.plan).is_some_and(Strain::is_tight)
+        && !account.must_pace(&request.plan, member.demand.priority, true, actor)
 }
 
 /// Oldest entry first, except that an actor with many polls waiting lets the others go between every few of its own.

@@ -22,7 +22,7 @@ use super::Inner;
 use super::classify::Key;
 use super::flight::{Demand, Flight, Hold};
 use super::pilot::Attempt;
-use crate::quota::Turn;
+use crate::quota::{Strain, Turn};
 
 /// How long queries gather while another of their credential is in flight.
 const GATHER: Duration = Duration::from_millis(50);
@@ -186,6 +186,7 @@ impl Inner {
                     let members = {
                         let mut waiting = pool.state.lock();
                         (waiting.hold, waiting.polled_at) = (None, self.clock.now());
+                        self.promote_outdated(&mut waiting);
                         fill::paced(&mut waiting, &rules, self.workable_size.roots(self.clock.now()))
                     };
                     self.launch(&pool, members, Some(granted));
@@ -206,7 +207,7 @@ impl Inner {
                 None => Duration::ZERO,
             });
             // Riders cost no points, but they do take time.
-            let takes_riders = rules.riders_are_free && strain.is_none_or(|strain| strain.used < 0.5);
+            let takes_riders = rules.riders_are_free && !strain.is_some_and(Strain::is_tight);
             // A caller that is making many queries is given time to finish, unless another caller's is waiting.
             let newest = waiting.ready.values().next_back().unwrap_or(first).joined_at;
             let window = waiting.ready.values().map(|member| member.flight.context.batch_window()).min();
@@ -227,6 +228,15 @@ impl Inner {
         }
         pools.remove(key);
         Next::Close
+    }
+
+    /// Puts first the polls whose answers were outdated while they waited, since they are known to bring news.
+    fn promote_outdated(&self, waiting: &mut Waiting) {
+        for member in waiting.paced.values_mut().filter(|member| member.demand.priority > Priority::Background) {
+            if self.entries.get(&member.flight.request.key).is_some_and(|held| !self.stands(&held)) {
+                member.lane = Lane::Lingering;
+            }
+        }
     }
 
     async fn pace_turn(&self, pool: &Pool, flight: Arc<Flight>, priority: Priority) -> Turn {
