@@ -1,4 +1,4 @@
-//! Prints the speed table of `docs/benchmarks.md`. It needs Linux, nginx and wrk.
+//! Prints the speed table of `docs/benchmarks.md`. It needs Linux, nginx, wrk and PostgreSQL.
 
 #![expect(clippy::unwrap_used, clippy::indexing_slicing, reason = "a broken set-up should stop the run")]
 
@@ -7,6 +7,7 @@ mod stage;
 
 use std::time::{Duration, Instant};
 
+use forgegate_testkit::postgres::PostgresServer;
 use load::{Load, Round};
 use stage::{PULLS, Stage};
 
@@ -19,7 +20,9 @@ const VIEW: &str = "query PullRequestByNumber($owner: String!, $repo: String!, $
 
 #[tokio::main]
 async fn main() {
-    let stage = Stage::start().await;
+    let database = PostgresServer::start().unwrap();
+    let mut stage = Stage::start().await;
+    let [member, other_member] = stage.start_cluster(&database.create_database().unwrap());
     let (ours, theirs) = (stage.gateway.as_str(), stage.nginx.as_str());
     println!("| Work | Forgegate | Against | Ratio |\n|---|--:|--:|--:|");
 
@@ -41,6 +44,12 @@ async fn main() {
     );
     let runs = (0..200).map(|_| timed(|| assert!(stage.forgegate(&["run", "--", "true"]).status().unwrap().success())));
     println!("| `forgegate run -- true` (p50) | {:.1?} | | |", median(runs.collect()));
+
+    let load = pulls(PULLS);
+    compare(&stage, "Warm REST reads in a cluster; alone", [(&load, &member), (&load, ours)]).await;
+    let delays = invalidation_times(&member, &other_member).await;
+    let longest = *delays.iter().max().unwrap();
+    println!("| A write at one gateway, seen at another (p50, longest) | {:.1?}, {longest:.1?} | | |", median(delays));
 
     let small = |count| Load::gets(count, |index| format!("/user?copy={index}"));
     let (many, few) = (small(1000).by_actors(1000), small(1000).by_actors(100));
@@ -89,6 +98,29 @@ async fn miss_times(stage: &Stage) -> (Duration, Duration) {
         }
     }
     times.map(median).into()
+}
+
+/// From the reply to a write at `writer`, until `reader`, which held the older answer, shows it.
+async fn invalidation_times(writer: &str, reader: &str) -> Vec<Duration> {
+    let (client, mut times) = (load::client(), Vec::new());
+    let read = async || {
+        let request = client.get(format!("{reader}/repos/octo/app/pulls/1")).header("cache-control", "max-age=3600");
+        request.send().await.unwrap().error_for_status().unwrap().text().await.unwrap()
+    };
+    for index in 0..50 {
+        read().await;
+        let title = format!("Title {index} of this run");
+        let write =
+            client.patch(format!("{writer}/repos/octo/app/issues/1")).header("content-type", "application/json");
+        write.body(serde_json::json!({ "title": title }).to_string()).send().await.unwrap().error_for_status().unwrap();
+        let began = Instant::now();
+        while !read().await.contains(&title) {
+            assert!(began.elapsed() < Duration::from_secs(10), "the write was never seen");
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        times.push(began.elapsed());
+    }
+    times
 }
 
 fn timed(work: impl FnOnce()) -> Duration {

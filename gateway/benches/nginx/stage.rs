@@ -1,4 +1,4 @@
-//! One simulated GitHub, with a gateway and an nginx in front of it.
+//! One simulated GitHub, with gateways and an nginx in front of it.
 
 use std::fs;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -48,30 +48,38 @@ impl Stage {
         let directory = tempfile::tempdir_in("/tmp").unwrap();
         // nginx's workers run as another user.
         fs::set_permissions(directory.path(), fs::Permissions::from_mode(0o755)).unwrap();
-        let addresses = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap());
-        let [gateway, nginx] = addresses.map(|address| format!("http://{address}/github"));
+        let addresses = free_addresses();
+        let [gateway, nginx] = addresses.map(root_at);
         let mut stage = Self { upstream, gateway, nginx, github, processes: Vec::new(), directory, _server: server };
-        stage.start_gateway(addresses[0]);
+        stage.start_gateway("alone", addresses[0], None);
         stage.start_nginx(addresses[1]);
-        for address in addresses {
-            let is_up = |_| {
-                std::thread::sleep(Duration::from_millis(100));
-                TcpStream::connect(address).is_ok()
-            };
-            assert!((0..100).any(is_up), "nothing listens on {address}");
-        }
+        addresses.into_iter().for_each(await_listener);
         stage
     }
 
-    fn start_gateway(&mut self, address: SocketAddr) {
+    /// Starts two more gateways on one database, and gives their roots.
+    pub(crate) fn start_cluster(&mut self, database_url: &str) -> [String; 2] {
+        let addresses = free_addresses();
+        for (name, address) in ["first", "second"].into_iter().zip(addresses) {
+            self.start_gateway(name, address, Some(database_url));
+            await_listener(address);
+        }
+        addresses.map(root_at)
+    }
+
+    fn start_gateway(&mut self, name: &str, address: SocketAddr, database_url: Option<&str>) {
         let limits = json!({ "rest_points_per_minute": UNLIMITED, "response_seconds_per_minute": UNLIMITED });
         let class_ttls = json!({ "metadata": "1h", "checks": "1h" });
         let github =
             json!({ "base_url": self.upstream, "limits": limits, "class_ttls": class_ttls, "cache_mib": 1024 });
-        let config =
-            json!({ "listen": address, "state_dir": self.path().join("state"), "upstreams": { "github": github } });
-        fs::write(self.path().join("config.yaml"), config.to_string()).unwrap();
-        let gateway = self.forgegate(&["serve"]).stderr(Stdio::null()).spawn().unwrap();
+        let mut config =
+            json!({ "listen": address, "state_dir": self.path().join(name), "upstreams": { "github": github } });
+        if let Some(url) = database_url {
+            config["database_url"] = url.into();
+        }
+        let file = self.path().join(format!("{name}.yaml"));
+        fs::write(&file, config.to_string()).unwrap();
+        let gateway = self.forgegate(&["serve"]).env("FORGEGATE_CONFIG", file).stderr(Stdio::null()).spawn().unwrap();
         self.processes.push(gateway);
     }
 
@@ -104,7 +112,7 @@ impl Stage {
 
     pub(crate) fn forgegate(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_forgegate"));
-        command.env("HOME", self.path()).env("FORGEGATE_CONFIG", self.path().join("config.yaml")).args(arguments);
+        command.env("HOME", self.path()).env("FORGEGATE_CONFIG", self.path().join("alone.yaml")).args(arguments);
         command
     }
 
@@ -118,6 +126,22 @@ impl Stage {
         let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
         1024 * line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
     }
+}
+
+fn free_addresses() -> [SocketAddr; 2] {
+    [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|listener| listener.local_addr().unwrap())
+}
+
+fn root_at(address: SocketAddr) -> String {
+    format!("http://{address}/github")
+}
+
+fn await_listener(address: SocketAddr) {
+    let is_up = |_| {
+        std::thread::sleep(Duration::from_millis(100));
+        TcpStream::connect(address).is_ok()
+    };
+    assert!((0..100).any(is_up), "nothing listens on {address}");
 }
 
 impl Drop for Stage {
