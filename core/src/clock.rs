@@ -34,7 +34,10 @@ impl Clock {
         let steady = self.start.plus(self.started.elapsed());
         let Some(gained) = &self.gained else { return steady };
         let lead = u64::try_from(system_time().since(steady).as_micros()).unwrap_or(u64::MAX);
-        steady.plus(Duration::from_micros(gained.fetch_max(lead, Ordering::Relaxed).max(lead)))
+        // Every request reads the clock several times, and a store would make the cores take turns.
+        let known = gained.load(Ordering::Relaxed);
+        let most = if lead > known { gained.fetch_max(lead, Ordering::Relaxed).max(lead) } else { known };
+        steady.plus(Duration::from_micros(most))
     }
 
     /// Waits until this clock reads `deadline`.

@@ -61,8 +61,9 @@ pub fn take_context(headers: &mut HeaderMap, max_wait: Duration, max_age: MaxAge
         context = context.with_idempotency_key(&key);
     }
     let wait = seconds_of("wait", items(headers, PREFER))?.unwrap_or(max_wait);
-    context = context.with_max_wait(wait.min(LONGEST_WAIT)).with_max_age(max_age_in(headers)?.unwrap_or(max_age));
-    if let Some(past_ttl) = seconds_of("stale-if-error", items(headers, CACHE_CONTROL))? {
+    let directives: Vec<_> = items(headers, CACHE_CONTROL).collect();
+    context = context.with_max_wait(wait.min(LONGEST_WAIT)).with_max_age(max_age_in(&directives)?.unwrap_or(max_age));
+    if let Some(past_ttl) = seconds_of("stale-if-error", directives.into_iter())? {
         context = context.with_stale_if_error(past_ttl);
     }
     for name in [ACTOR, PRIORITY, CACHE_CONTROL, PREFER, IDEMPOTENCY_KEY] {
@@ -71,8 +72,8 @@ pub fn take_context(headers: &mut HeaderMap, max_wait: Duration, max_age: MaxAge
     Ok(context)
 }
 
-fn max_age_in(headers: &HeaderMap) -> Result<Option<MaxAge>> {
-    let directives = || items(headers, CACHE_CONTROL);
+fn max_age_in(directives: &[(&str, &str)]) -> Result<Option<MaxAge>> {
+    let directives = || directives.iter().copied();
     if directives().any(|(name, _)| name.eq_ignore_ascii_case("no-cache") || name.eq_ignore_ascii_case("no-store")) {
         return Ok(Some(MaxAge::Latest));
     }

@@ -33,19 +33,21 @@ impl Site {
 
     /// The URL for a client's `path`, which may be laid out for github.com or for Enterprise Server.
     pub(crate) fn resolve(&self, path: &str) -> Result<Url> {
-        let root = self.rest.as_str().trim_end_matches('/');
-        let (root, rest) = if let Some(rest) = under(path, "/graphql").or_else(|| under(path, "/api/graphql")) {
-            (self.graphql.to_string(), rest)
+        let root = self.rest.path().trim_end_matches('/');
+        let (host, root, rest) = if let Some(rest) = under(path, "/graphql").or_else(|| under(path, "/api/graphql")) {
+            (&self.graphql, self.graphql.path(), rest)
         } else if let Some(rest) = under(path, "/api/uploads") {
             match &self.uploads {
-                Some(uploads) => (uploads.as_str().trim_end_matches('/').to_owned(), rest),
-                None => (format!("{}/api/uploads", root.trim_end_matches("/api/v3")), rest),
+                Some(uploads) => (uploads, "", rest),
+                None => (&self.rest, &*format!("{}/api/uploads", root.trim_end_matches("/api/v3")), rest),
             }
         } else {
-            (root.to_owned(), under(path, "/api/v3").unwrap_or(path))
+            (&self.rest, root, under(path, "/api/v3").unwrap_or(path))
         };
+        // Joining is cheaper than parsing the host again. The `/.` keeps a path such as `//a` from naming another.
+        let url = under(rest, "").and_then(|rest| host.join(&["/.", root, rest].concat()).ok());
         // The parser resolves `..`, which could lead out of the API.
-        let url = Url::parse(&format!("{root}{rest}")).ok().filter(|url| under(url.as_str(), &root).is_some());
+        let url = url.filter(|url| under(url.path(), root).is_some());
         url.ok_or_else(|| Error::new(ErrorKind::InvalidInput, "the path does not lead into GitHub's API"))
     }
 }
