@@ -35,10 +35,15 @@ struct Rig {
 
 impl Rig {
     async fn new(timeout: &str) -> Self {
+        Self::with_env(timeout, &[]).await
+    }
+
+    async fn with_env(timeout: &str, variables: &[(&str, &str)]) -> Self {
         let upstream = Simulator::new(Unruly, "https://api.github.com".parse().unwrap(), Clock::system());
         let server = upstream.serve().await.unwrap();
         let home = Home::new(config(&server, json!({ "cache_mib": 4, "timeout": timeout })));
-        Self { gateway: home.serve().await, _home: home, upstream, server }
+        let gateway = home.serve_as(home.forgegate(&["serve"]).envs(variables.iter().copied())).await;
+        Self { gateway, _home: home, upstream, server }
     }
 
     /// A caller that has sent `text` and reads nothing.

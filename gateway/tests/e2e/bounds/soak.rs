@@ -18,6 +18,9 @@ const STAGES: u32 = 4;
 /// What the allocator may gain between two readings with no leak.
 const SLACK: usize = 4 * MIB;
 
+/// glibc would keep the freed buffers of the budgets' snapshot, once for each thread that has ever saved it.
+const ALLOCATOR: [(&str, &str); 2] = [("MALLOC_ARENA_MAX", "1"), ("MALLOC_MMAP_THRESHOLD_", "65536")];
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Held {
     memory: usize,
@@ -78,7 +81,7 @@ async fn at_rest(rig: &mut Rig, idle: Option<Held>) -> Held {
 #[tokio::test]
 #[ignore = "takes a minute"]
 async fn a_soak_with_faults_leaves_no_more_memory_tasks_or_descriptors() {
-    let mut rig = Rig::new("2s").await;
+    let mut rig = Rig::with_env("2s", &ALLOCATOR).await;
     let stage_length = Duration::from_secs(size("FORGEGATE_TEST_SOAK_SECONDS", 12) as u64) / STAGES;
     // The first call starts the HTTP client, which has a task of its own.
     call(&rig, 0).await;
