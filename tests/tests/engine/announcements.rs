@@ -136,3 +136,19 @@ async fn short_of_response_time_outdated_queries_leave_soon_in_smaller_batches()
     // A point buys 149 connections, and each query has two.
     assert_eq!(rig.github.received().iter().map(size).max(), Some(49));
 }
+
+#[tokio::test(start_paused = true)]
+async fn many_outdated_polls_do_not_keep_the_oldest_other_one_waiting() {
+    let rig = Rig::new();
+    rig.ask_all((1..=500).map(gh::view)).await;
+    rig.leave(Resource::Graphql, 1500, 3000).await;
+    let agent = |number| proxied(&format!("agent-{number}")).with_max_age(MaxAge::Latest).with_max_wait(seconds(120));
+    let polls: Vec<_> = (1..500).map(|number| rig.spawn(&agent(number), gh::view(number))).collect();
+    sleep(seconds(1)).await;
+    let calls = rig.calls();
+
+    (1..500).for_each(|number| rig.engine.announce(&hooks::pushed(number, &head(&rig, number))));
+    rig.send(&agent(500), gh::view(500)).await.unwrap();
+    assert_eq!(rig.calls(), calls + 1);
+    assert!(polls.iter().any(|poll| !poll.is_finished()), "every poll left in that batch");
+}

@@ -8,7 +8,7 @@ use forgegate_core::TimeExt;
 use forgegate_core::provider::BatchRules;
 use parking_lot::Mutex;
 
-use super::{Lane, Member, Waiting};
+use super::{Member, Waiting};
 use crate::engine::flight::Flight;
 use crate::quota::Strain;
 
@@ -126,7 +126,7 @@ pub(super) fn ready(
 pub(super) fn paced(waiting: &mut Waiting, rules: &BatchRules, workable_roots: usize) -> Vec<Member> {
     let (mut batch, ids) = (Batch::new(rules, workable_roots), in_turn(&waiting.paced));
     // Short of time, one batch follows another, so smaller ones bring known changes sooner, for more points.
-    if waiting.paced.values().find(|member| member.lane == Lane::Lingering).is_some_and(is_short_only_of_time) {
+    if waiting.paced.values().find(|member| member.is_outdated).is_some_and(is_short_only_of_time) {
         batch.best_weight = batch.best_weight / 3 * 2;
     }
     batch.take(&mut waiting.paced, ids, false);
@@ -139,18 +139,24 @@ fn is_short_only_of_time(member: &Member) -> bool {
         && !account.must_pace(&request.plan, member.demand.priority, true, actor)
 }
 
-/// Oldest entry first, except that an actor with many polls waiting lets the others go between every few of its own.
+/// Oldest entry first, with two exceptions. Outdated polls go ahead of the others, three to one, so that they starve
+/// none. And an actor with many polls waiting lets the others go between every few of its own.
 fn in_turn(polls: &BTreeMap<u64, Member>) -> Vec<u64> {
     const POLLS_A_TURN: usize = 4;
+    const OUTDATED_TO_ONE: usize = 3;
     let mut oldest_first: Vec<_> = polls.iter().collect();
-    oldest_first.sort_by_key(|(_, member)| member.lane);
+    oldest_first.sort_by_key(|(_, member)| (!member.is_outdated, member.lane));
     let mut taken: HashMap<&str, usize> = HashMap::new();
-    let mut rounds: Vec<(usize, u64)> = Vec::with_capacity(polls.len());
+    let mut last_places: HashMap<(usize, bool), usize> = HashMap::new();
+    let mut order: Vec<((usize, usize), u64)> = Vec::with_capacity(polls.len());
     for (&id, member) in oldest_first {
         let count = taken.entry(&member.flight.actor).or_default();
-        rounds.push((*count / POLLS_A_TURN, id));
+        let round = *count / POLLS_A_TURN;
         *count += 1;
+        let place = last_places.entry((round, member.is_outdated)).or_default();
+        *place += if member.is_outdated { 1 } else { OUTDATED_TO_ONE };
+        order.push(((round, *place), id));
     }
-    rounds.sort_by_key(|(round, _)| *round);
-    rounds.into_iter().map(|(_, id)| id).collect()
+    order.sort_by_key(|(turn, _)| *turn);
+    order.into_iter().map(|(_, id)| id).collect()
 }

@@ -62,6 +62,8 @@ struct Member {
     demand: Demand,
     joined_at: DateTime<Utc>,
     lane: Lane,
+    /// Whether its cached answer is known to be outdated, so that it will bring news.
+    is_outdated: bool,
     result: oneshot::Sender<Attempt>,
 }
 
@@ -134,7 +136,8 @@ impl Inner {
         }
         let ((sender, result), joined_at) = (oneshot::channel(), self.clock.now());
         let (flight, request, is_paced) = (flight.clone(), request.clone(), lane != Lane::Ready);
-        let member = Member { flight, request, operation, load, demand, joined_at, lane, result: sender };
+        let is_outdated = lane == Lane::Lingering;
+        let member = Member { flight, request, operation, load, demand, joined_at, lane, is_outdated, result: sender };
 
         let mut pools = self.pools.lock();
         let pool = pools.entry(classified.envelope).or_insert_with(|| {
@@ -186,7 +189,7 @@ impl Inner {
                     let members = {
                         let mut waiting = pool.state.lock();
                         (waiting.hold, waiting.polled_at) = (None, self.clock.now());
-                        self.promote_outdated(&mut waiting);
+                        self.mark_outdated(&mut waiting);
                         fill::paced(&mut waiting, &rules, self.workable_size.roots(self.clock.now()))
                     };
                     self.launch(&pool, members, Some(granted));
@@ -230,12 +233,10 @@ impl Inner {
         Next::Close
     }
 
-    /// Puts first the polls whose answers were outdated while they waited, since they are known to bring news.
-    fn promote_outdated(&self, waiting: &mut Waiting) {
+    /// Marks the polls whose answers were outdated while they waited.
+    fn mark_outdated(&self, waiting: &mut Waiting) {
         for member in waiting.paced.values_mut().filter(|member| member.demand.priority > Priority::Background) {
-            if self.entries.get(&member.flight.request.key).is_some_and(|held| !self.stands(&held)) {
-                member.lane = Lane::Lingering;
-            }
+            member.is_outdated |= self.entries.get(&member.flight.request.key).is_some_and(|held| !self.stands(&held));
         }
     }
 
