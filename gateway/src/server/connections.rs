@@ -20,15 +20,13 @@ use tokio_io_timeout::TimeoutWriter;
 
 use super::Refusal;
 use super::dispatch::Dispatcher;
+use super::guard::LONGEST_HEAD;
 use super::listen::raise_file_limit;
 
 const MOST_CONNECTIONS: u64 = 10_000;
 
 /// How many connections past the limit are told so at one time. Any more are closed without a word.
 const MOST_TURNED_AWAY: usize = 32;
-
-/// The longest request line with its headers.
-const LONGEST_HEAD: usize = 64 * 1024;
 
 /// How long a connection may take to send its next request's headers, or go without reading its reply.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -35,6 +35,7 @@ impl Dispatcher {
     }
 
     async fn route(&self, door: Door, request: Request<Incoming>) -> Result<Response, Refusal> {
+        guard::check_size(request.uri(), request.headers())?;
         let host = guard::host_of(request.uri(), request.headers())?;
         let target = match door {
             Door::Socket => Some(self.proxy.target_by_host(host, request.uri())?),

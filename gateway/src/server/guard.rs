@@ -1,14 +1,27 @@
-//! Keeps web pages away from the port. Any page can make a browser call loopback, or point its own name there.
+//! What a request's head must pass. Any web page can make a browser call loopback, or point its own name there.
 
 use std::net::IpAddr;
 
 use forgegate::ErrorKind;
 use http::uri::Authority;
-use http::{HeaderMap, HeaderName, header};
+use http::{HeaderMap, HeaderName, StatusCode, header};
 
 use super::Refusal;
 
 pub(super) const SEC_FETCH_SITE: HeaderName = HeaderName::from_static("sec-fetch-site");
+
+/// The longest path with its headers.
+pub(super) const LONGEST_HEAD: usize = 64 * 1024;
+
+/// hyper's own bound is on its buffer, which can come to hold nearly twice as much.
+pub(super) fn check_size(uri: &http::Uri, headers: &HeaderMap) -> Result<(), Refusal> {
+    let path = uri.path_and_query().map_or(0, |path| path.as_str().len());
+    if path + headers.iter().map(|(name, value)| name.as_str().len() + value.len()).sum::<usize>() <= LONGEST_HEAD {
+        return Ok(());
+    }
+    let message = format!("the path and the headers are longer than the limit of {} KiB", LONGEST_HEAD / 1024);
+    Err(Refusal::new(ErrorKind::TooLarge, message).with_status(StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE))
+}
 
 /// The name in a `Host` value, if that is a name and at most a port. Hosts go into links, so nothing else may pass.
 fn name_in(host: &str) -> Option<&str> {

@@ -7,7 +7,8 @@ use std::time::Duration;
 use axum::Json;
 use axum::response::{IntoResponse, Response};
 use forgegate::{ErrorKind, Events};
-use http::{HeaderMap, Method, Request, StatusCode};
+use http::request::Parts;
+use http::{Method, Request, StatusCode};
 use http_body::Body as _;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
@@ -72,7 +73,7 @@ impl Receiver {
             None => Err(Refusal::new(ErrorKind::NotFound, "this port serves only POST /webhooks/UPSTREAM")),
             Some(_) if head.method != Method::POST => Err(Refusal::new(ErrorKind::InvalidInput, "a webhook is a POST")
                 .with_status(StatusCode::METHOD_NOT_ALLOWED)),
-            Some(upstream) => self.receive(&upstream, &head.headers, &mut body).await,
+            Some(upstream) => self.receive(&upstream, &head, &mut body).await,
         };
         if read.is_err() && !body.is_end_stream() {
             tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
@@ -80,7 +81,9 @@ impl Receiver {
         read.into_response()
     }
 
-    async fn receive(&self, upstream: &str, headers: &HeaderMap, body: &mut Incoming) -> Result<Response, Refusal> {
+    async fn receive(&self, upstream: &str, head: &Parts, body: &mut Incoming) -> Result<Response, Refusal> {
+        let headers = &head.headers;
+        super::guard::check_size(&head.uri, headers)?;
         self.events.expects_webhooks(upstream)?;
         let (bytes, _share) = timeout(BODY_PATIENCE, self.read(body)).await.map_err(|_| {
             let message = format!("the body was not received within {} s", BODY_PATIENCE.as_secs());

@@ -197,8 +197,10 @@ async fn large_uploads_arrive_whole_with_or_without_a_length() {
 #[tokio::test]
 async fn oversized_headers_are_refused() {
     let stage = Stage::new().await;
-    let head = format!("GET /github/user HTTP/1.1\nHost: localhost\nX-Long: {}", "x".repeat(200_000));
-    assert_eq!(status_of(&stage.gateway.raw(&head).await), 431);
+    for length in [66_000, 100_000, 200_000] {
+        let head = format!("GET /github/user HTTP/1.1\nHost: localhost\nX-Long: {}", "x".repeat(length));
+        assert_eq!(status_of(&stage.gateway.raw(&head).await), 431, "{length}");
+    }
     assert_eq!(stage.upstream.totals().calls, 0);
 }
 
