@@ -36,7 +36,7 @@ pub(super) async fn examine(forgegate: &Forgegate, upstream: &Upstream) -> Vec<F
     let mut findings = vec![finding("network", Ok(format!("{} answers", upstream.base_url())))];
     findings.extend(date.map(|date| finding("clock", clock(date))));
     if let Err(error) = token {
-        let outcome = if is_needed { Err(anyhow!("{error}")) } else { Ok(format!("no project needs one ({error})")) };
+        let outcome = if is_needed { Err(anyhow!("{error}")) } else { Ok("none, and no project needs one".into()) };
         findings.push(finding("token", outcome));
         return findings;
     }
