@@ -191,20 +191,25 @@ impl Connection {
 
     async fn exchange(&self, context: &Context, request: Request) -> Result<Response> {
         let (token, again) = (self.tokens.token().await?, request.try_clone());
-        let response = without_token(self.attempt(context, self.signed(request, &token)?).await?, &token);
+        let response = self.attempt(context, request, &token).await?;
         if response.status != StatusCode::UNAUTHORIZED {
             return Ok(response);
         }
         self.tokens.reject(&token).await;
         match (again, self.tokens.token().await?) {
             (Some(request), renewed) if renewed.expose() != token.expose() => {
-                Ok(without_token(self.attempt(context, self.signed(request, &renewed)?).await?, &renewed))
+                self.attempt(context, request, &renewed).await
             }
             _ => Ok(response),
         }
     }
 
-    async fn attempt(&self, context: &Context, request: Request) -> Result<Response> {
+    async fn attempt(&self, context: &Context, request: Request, token: &Token) -> Result<Response> {
+        let response = self.send_signed(context, self.signed(request, token)?).await?;
+        Ok(without_token(response, token))
+    }
+
+    async fn send_signed(&self, context: &Context, request: Request) -> Result<Response> {
         let copy = request.try_clone();
         let response = self.transport.send(context, request).await?;
         // An engine has already turned limits into errors. Over a plain transport, that is done here.

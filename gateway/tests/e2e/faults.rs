@@ -5,7 +5,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::time::timeout;
 
-use crate::harness::{Gateway, Home, PATIENCE, json_of};
+use crate::harness::{Gateway, Home, PATIENCE, eventually, json_of};
 use crate::scripted::Stage;
 
 /// A gateway whose upstream the test plays by hand.
@@ -85,8 +85,8 @@ async fn a_caller_that_vanishes_harms_no_other() {
     let first = tokio::spawn(stage.gateway.get("/github/user").send());
     gate.reached().await;
     first.abort();
-    let noticed = async { while stage.gateway.api("/api/calls").await["calls"][0]["classification"] != "abandoned" {} };
-    timeout(PATIENCE, noticed).await.unwrap();
+    let is_noticed = async || stage.gateway.api("/api/calls").await["calls"][0]["classification"] == "abandoned";
+    eventually("the caller is missed", is_noticed).await;
     let second = tokio::spawn(stage.gateway.get("/github/user").send());
     gate.release();
     assert_eq!(second.await.unwrap().unwrap().status(), 200);

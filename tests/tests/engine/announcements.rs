@@ -1,6 +1,6 @@
 use forgegate_core::provider::DataClass;
 use forgegate_core::transport::{Method, Request};
-use forgegate_core::{MaxAge, Source};
+use forgegate_core::{Context, MaxAge, Source};
 use forgegate_testkit::Received;
 use forgegate_testkit::github::Resource;
 use forgegate_tests::{gh, hooks};
@@ -19,6 +19,11 @@ fn checks(rig: &Rig, number: u64) -> Request {
 
 async fn is_hit(rig: &Rig, request: Request) -> bool {
     source(&rig.send(&proxied("gh"), request).await.unwrap()) == Source::Cache
+}
+
+/// A caller that takes no cached answer, and waits for its turn.
+fn agent(number: u64) -> Context {
+    proxied(&format!("agent-{number}")).with_max_age(MaxAge::Latest).with_max_wait(seconds(120))
 }
 
 fn hooked() -> Rig {
@@ -107,7 +112,6 @@ async fn a_waiting_poll_that_a_delivery_outdates_goes_before_older_ones() {
     rig.ask_all((1..=499).map(gh::view)).await;
     rig.ask(gh::view(500)).await;
     rig.leave(Resource::Graphql, 1500, 3000).await;
-    let agent = |number| proxied(&format!("agent-{number}")).with_max_age(MaxAge::Latest).with_max_wait(seconds(120));
     let mut polls: Vec<_> = (1..=500).map(|number| rig.spawn(&agent(number), gh::view(number))).collect();
     sleep(seconds(1)).await;
     let calls = rig.calls();
@@ -142,7 +146,6 @@ async fn many_outdated_polls_do_not_keep_the_oldest_other_one_waiting() {
     let rig = Rig::new();
     rig.ask_all((1..=500).map(gh::view)).await;
     rig.leave(Resource::Graphql, 1500, 3000).await;
-    let agent = |number| proxied(&format!("agent-{number}")).with_max_age(MaxAge::Latest).with_max_wait(seconds(120));
     let polls: Vec<_> = (1..500).map(|number| rig.spawn(&agent(number), gh::view(number))).collect();
     sleep(seconds(1)).await;
     let calls = rig.calls();

@@ -235,8 +235,9 @@ impl Inner {
 
     /// Marks the polls whose answers were outdated while they waited.
     fn mark_outdated(&self, waiting: &mut Waiting) {
-        for member in waiting.paced.values_mut().filter(|member| member.demand.priority > Priority::Background) {
-            member.is_outdated |= self.entries.get(&member.flight.request.key).is_some_and(|held| !self.stands(&held));
+        let unmarked = waiting.paced.values_mut().filter(|member| !member.is_outdated);
+        for member in unmarked.filter(|member| member.demand.priority > Priority::Background) {
+            member.is_outdated = self.entries.get(&member.flight.request.key).is_some_and(|held| !self.stands(&held));
         }
     }
 
